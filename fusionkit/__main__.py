@@ -1,0 +1,3 @@
+from fusionkit.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""From tables to one cohort, joined by patient."""

@@ -1,0 +1,1 @@
+"""From a folder of tables or a portal download to a cohort file."""

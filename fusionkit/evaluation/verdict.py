@@ -1,0 +1,50 @@
+"""Whether one model beats another, allowing for the overlap between splits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+PerSplit = Sequence[float | None]
+
+
+def paired_difference(first: PerSplit, second: PerSplit, test_to_train: float) -> dict[str, Any]:
+    """The mean of first minus second, with Nadeau and Bengio's corrected 95% interval.
+
+    Splits share training patients, so the variance of the mean is taken as (1 / splits + test size / training size)
+    times the variance between splits.
+    """
+    differences = np.array([a - b for a, b in zip(first, second, strict=True) if a is not None and b is not None])
+    count = len(differences)
+    if count < 2:
+        return {"mean": float(differences[0]) if count else None, "low": None, "high": None, "splits": count}
+    margin = float(stdtrit(count - 1, 0.975) * np.sqrt((1 / count + test_to_train) * differences.var(ddof=1)))
+    mean = float(differences.mean())
+    return {"mean": mean, "low": mean - margin, "high": mean + margin, "splits": count}
+
+
+def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_train: float) -> dict[str, dict[str, Any]]:
+    """For each scored model, its differences from the baseline and from the best model, and a sentence on them."""
+    scored = {name: summary for name, summary in c_indices.items() if summary["mean"] is not None}
+    best = max(scored, key=lambda name: scored[name]["mean"], default=None)
+    verdicts = {}
+    for name, own in scored.items():
+        verdict: dict[str, Any] = {"best": name == best}
+        clauses = []
+        for key, rival, label in (("vs_clinical", baseline, "the clinical baseline"), ("vs_best", best, best)):
+            if rival in scored and rival != name:
+                verdict[key] = paired_difference(own["per_split"], scored[rival]["per_split"], test_to_train)
+                if key == "vs_clinical" or rival != baseline:
+                    clauses.append(_clause(verdict[key], str(label)))
+        told = " and ".join(clauses) or ("scores highest" if len(scored) > 1 else "has no rival in this run")
+        verdicts[name] = verdict | {"sentence": f"{name} (C {own['mean']:.3f}) {told}."}
+    return verdicts
+
+
+def _clause(difference: Mapping[str, Any], rival: str) -> str:
+    mean, low, high = difference["mean"], difference["low"], difference["high"]
+    if low is None:
+        return f"cannot be compared with {rival} on fewer than two splits"
+    relation = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
+    return f"{relation} {rival} ({mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"

@@ -1,0 +1,1 @@
+"""The trainable part of a plan as one torch module, and its training."""

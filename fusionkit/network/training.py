@@ -1,0 +1,108 @@
+"""The training loop."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fusionkit.network.stack import Member, Stack
+
+History = dict[str, list[float]]
+_BETAS = (0.9, 0.999)
+_EPSILON = 1e-8
+
+
+def train_together(members: Sequence[Member]) -> list[History]:
+    """Trains members that differ only in their data, starting weights, learning rate and penalties."""
+    train, stack = members[0].train, Stack(members)
+    optimiser = Adam(stack)
+    stopper = EarlyStopping(stack, train.patience) if train.patience else None
+    patients = len(next(iter(members[0].fitting["known"].values())))
+    # Batches are equal to within a patient, so that none is left with a single one.
+    batches = max(1, patients // train.batch_size) if train.batch_size else 1
+    shufflers = [torch.Generator().manual_seed(member.seed) for member in members]
+    losses = []
+    with torch.random.fork_rng(devices=[] if stack.device == "cpu" else [torch.device(stack.device)]):
+        torch.manual_seed(members[0].seed)
+        for _ in range(train.epochs):
+            total = torch.zeros(len(members), device=stack.device)
+            for rows in _shuffled(patients, batches, shufflers, stack.device):
+                loss, gradient = stack.gradient(rows)
+                # Scaled up to the whole training set, so that the penalties mean the same at any batch size.
+                optimiser.step(gradient if batches == 1 else gradient.mul_(batches))
+                total += loss
+            losses.append(total)
+            if stopper and stopper.all_done():
+                break
+    histories = [{"loss": curve} for curve in torch.stack(losses, dim=1).tolist()]
+    if stopper:
+        stopper.restore_best(histories)
+    stack.write_back()
+    return histories
+
+
+def _shuffled(patients: int, batches: int, shufflers: list[torch.Generator], device: str) -> Sequence[Tensor | None]:
+    if batches == 1:
+        return [None]
+    orders = torch.stack([torch.randperm(patients, generator=shuffler) for shuffler in shufflers])
+    return orders.to(device).tensor_split(batches, dim=1)
+
+
+class Adam:
+    """torch.optim.Adam's update, plus the penalties' gradients, with a learning rate for each member."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.parameters = stack.parameters
+        self.rate, self.l1, self.l2 = (stack.per_member(name) for name in ("learning_rate", "l1", "l2"))
+        self.has_l1, self.has_l2 = bool(self.l1.any()), bool(self.l2.any())
+        self.mean, self.square, self.scratch = (torch.zeros_like(self.parameters) for _ in range(3))
+        self.steps = 0
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor) -> None:
+        self.steps += 1
+        if self.has_l1:
+            gradient.addcmul_(torch.sign(self.parameters, out=self.scratch), self.l1)
+        if self.has_l2:
+            gradient.addcmul_(self.parameters, self.l2)
+        self.mean.lerp_(gradient, 1 - _BETAS[0])
+        self.square.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
+        mean_bias, root_bias = 1 - _BETAS[0] ** self.steps, (1 - _BETAS[1] ** self.steps) ** 0.5
+        root = torch.sqrt(self.square, out=self.scratch).add_(_EPSILON * root_bias)
+        self.parameters.addcmul_(torch.div(self.mean, root, out=root), self.rate, value=-root_bias / mean_bias)
+
+
+class EarlyStopping:
+    """Keeps each member's weights at its lowest held-out loss, until it has waited `patience` epochs for a lower."""
+
+    def __init__(self, stack: Stack, patience: int) -> None:
+        self.stack = stack
+        self.patience = patience
+        self.live = [stack.parameters, *stack.buffers.values()]
+        self.best = [tensor.clone() for tensor in self.live]
+        self.lowest = torch.full((len(stack.members),), torch.inf, device=stack.device)
+        self.best_epoch = torch.zeros_like(self.lowest, dtype=torch.long)
+        self.losses: list[Tensor] = []
+
+    def all_done(self) -> bool:
+        loss = self.stack.stopping_losses()
+        self.losses.append(loss)
+        epoch = len(self.losses)
+        better = (loss < self.lowest) & (epoch - self.best_epoch <= self.patience)
+        self.lowest = torch.where(better, loss, self.lowest)
+        self.best_epoch[better] = epoch
+        for best, live in zip(self.best, self.live, strict=True):
+            best[better] = live[better]
+        return bool((epoch - self.best_epoch >= self.patience).all())
+
+    def restore_best(self, histories: list[History]) -> None:
+        # A member that never had a finite loss keeps its last weights, so that its failure shows.
+        found = self.best_epoch > 0
+        for best, live in zip(self.best, self.live, strict=True):
+            live[found] = best[found]
+        curves = torch.stack(self.losses, dim=1).tolist()
+        for history, curve, epoch in zip(histories, curves, self.best_epoch.tolist(), strict=True):
+            history |= {
+                "loss": history["loss"][: epoch + self.patience],
+                "held_out_loss": curve[: epoch + self.patience],
+            }

@@ -1,0 +1,1 @@
+"""What a plugin author builds on, and the registry that finds plugins."""

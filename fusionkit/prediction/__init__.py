@@ -1,0 +1,1 @@
+"""Saved models, and applying them to new patients."""

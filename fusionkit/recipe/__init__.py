@@ -1,0 +1,1 @@
+"""From YAML to a validated recipe and its search space."""

@@ -1,0 +1,1 @@
+"""From a finished run to report.html and its figures."""

@@ -1,0 +1,1 @@
+"""From finished fits to tables, the summary and MLflow."""

@@ -1,0 +1,1 @@
+"""Contract checks for operators."""

@@ -1,0 +1,1 @@
+"""The fits that a run needs, their order, and the processes that do them."""

@@ -1,0 +1,69 @@
+"""Which jobs one model needs next, given those that are done."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from fusionkit.recipe.spaces import Candidate
+from fusionkit.trials.jobs import Job, Result
+from fusionkit.trials.search import candidate_count, make_searcher, search_method
+from fusionkit.trials.study import Study
+
+
+class Schedule:
+    """Each split chooses its settings from its own inner scores. No test score ever comes back here.
+
+    The refit on all patients (split None) takes the candidate with the best inner score averaged over splits. Optuna
+    tries different candidates in each split, so there the refit has a search of its own.
+    """
+
+    def __init__(self, study: Study, model: str) -> None:
+        self.model = model
+        recipe = study.recipes[model]
+        self.count = candidate_count(recipe)
+        self.splits: list[int | None] = [*range(len(study.splits)), None]
+        searched = self.splits if search_method(recipe) == "optuna" else self.splits[:-1]
+        self.searchers = {split: make_searcher(recipe, study.seed, split) for split in searched} if self.count else {}
+        self.trials: dict[int | None, dict[int, Result]] = defaultdict(dict)
+        self.refits: dict[int | None, Result] = {}
+        self.chosen: dict[int | None, Result] = {}
+
+    def start(self) -> list[Job]:
+        if not self.count:
+            return [Job(self.model, split, {}) for split in self.splits]
+        # Neighbours in the queue are of different splits, so that they do not wait for each other's selections.
+        return sorted((job for split in self.searchers for job in self._ask(split)), key=lambda job: job.trial or 0)
+
+    def accept(self, result: Result) -> list[Job]:
+        """Records a result, and returns the jobs that it makes possible."""
+        split, trial = result.job.split, result.job.trial
+        if trial is None:
+            self.refits[split] = result
+            return []
+        self.trials[split][trial] = result
+        self.searchers[split].tell(result.score)
+        if len(self.trials[split]) < self.count:
+            return self._ask(split)
+        jobs = self._refit(split, [split])
+        if None not in self.searchers and all(len(self.trials[each]) == self.count for each in self.searchers):
+            jobs += self._refit(None, list(self.searchers))
+        return jobs
+
+    def _ask(self, split: int | None) -> list[Job]:
+        candidates: list[Candidate] = self.searchers[split].ask()
+        return [Job(self.model, split, each, number) for number, each in enumerate(candidates, len(self.trials[split]))]
+
+    def _refit(self, split: int | None, judges: list[int | None]) -> list[Job]:
+        results = [[self.trials[judge][number] for judge in judges] for number in range(self.count)]
+        sound = [each for each in results if not any(result.error for result in each)]
+        if not sound:
+            first = next(result for result in results[0] if result.error)
+            self.refits[split] = Result(Job(self.model, split, {}), first.error, first.is_input_error)
+            return []
+        self.chosen[split] = max(sound, key=_mean_score)[0]
+        return [Job(self.model, split, self.chosen[split].job.candidate)]
+
+
+def _mean_score(results: list[Result]) -> float:
+    scores = [result.score for result in results if result.score is not None]
+    return float(np.mean(scores)) if scores else -np.inf

@@ -1,0 +1,1 @@
+"""Encoders are the trainable layers that act on one input."""

@@ -1,0 +1,1 @@
+"""Estimators are survival models that are fitted by themselves."""

@@ -1,0 +1,66 @@
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import Field
+
+from fusionkit import Block, Estimator, State, Training
+from fusionkit.survival import harrell_c
+from fusionkit_builtins.forest.forest import Binned, Forest, ForestOptions, forest_risk
+
+
+class SurvivalForest(Estimator):
+    """A random survival forest on all inputs side by side, grown as the `rsf` selector grows its own.
+
+    The risk is the log of the ensemble mortality (Ishwaran et al. 2008). Each input brings one more column, which says
+    whether the patient has it, so trees can treat an absent modality apart.
+    """
+
+    name = "rsf"
+
+    class Options(ForestOptions):
+        pass
+
+    options: Options
+
+    def fit(self, blocks: Mapping[str, Block], training: Training) -> State:
+        forest = self._grow(Binned(_tables(blocks), training), training)
+        return {"trees": forest.state(), "held_out_risk": forest.out_of_bag_risk()}
+
+    def predict(self, blocks: Mapping[str, Block], state: State) -> np.ndarray:
+        return forest_risk(np.hstack(_tables(blocks)), state["trees"])
+
+    def _grow(self, data: Binned, training: Training) -> Forest:
+        return data.grow(self.options, training.seed)
+
+
+class BlockForest(SurvivalForest):
+    """A survival forest that gives a narrow modality its chance against a wide one (Hornung and Wright 2019).
+
+    Each node takes each input with chance one half, tries the root of its number of features, and multiplies their
+    split statistics by the input's weight. The weights are the best, by out-of-bag C, of equal ones and random draws.
+    """
+
+    name = "block_forest"
+
+    class Options(SurvivalForest.Options):
+        weight_draws: int = Field(12, ge=0, le=10_000, description="Random sets of weights to try; the paper tries 300")
+        trees_per_draw: int = Field(150, ge=1, le=100_000, description="Trees that judge each set")
+
+    options: Options
+
+    def _grow(self, data: Binned, training: Training) -> Forest:
+        inputs, random = len(data.starts) - 1, np.random.default_rng(training.seed)
+        draws = np.vstack([np.ones(inputs), random.random((self.options.weight_draws * (inputs > 1), inputs))])
+        small = self.options.model_copy(update={"trees": self.options.trees_per_draw})
+
+        def concordance(weights: np.ndarray) -> float:
+            return harrell_c(training.time, training.event, data.grow(small, training.seed, weights).out_of_bag_risk())
+
+        comparable = (training.time[training.event] < training.time.max()).any()
+        weights = max(draws, key=concordance) if len(draws) > 1 and comparable else draws[0]
+        training.note(weights=weights / weights.max())
+        return data.grow(self.options, training.seed + 1, weights)
+
+
+def _tables(blocks: Mapping[str, Block]) -> list[np.ndarray]:
+    return [np.column_stack([block.values, block.present]) for block in blocks.values()]

@@ -1,0 +1,1 @@
+"""The survival forest behind the `rsf` selector and the forest estimators."""

@@ -1,0 +1,1 @@
+"""Fusions combine several inputs into one."""

@@ -1,0 +1,1 @@
+"""Heads end a network with a prediction and a loss."""

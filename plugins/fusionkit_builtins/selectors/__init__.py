@@ -1,0 +1,1 @@
+"""Selectors keep some of a modality's features."""

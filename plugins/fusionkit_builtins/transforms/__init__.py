@@ -1,0 +1,1 @@
+"""Transforms are fitted on training patients and applied to anyone."""
