@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+DRAFT = ".draft-"
 _ARRAY = "$array"
 _TREE = "tree"
 
@@ -56,13 +57,26 @@ def unpack(data: bytes) -> Any:
     return join_arrays(json.loads(arrays.pop(_TREE).tobytes()), arrays)
 
 
+def read_packed(path: Path) -> Any:
+    """What was packed into the file, or None if it is absent or damaged."""
+    try:
+        return unpack(path.read_bytes())
+    except (OSError, ValueError, KeyError, safetensors.SafetensorError):
+        return None
+
+
 def write_whole(path: Path, data: bytes | str) -> None:
     """Writes a file that only its owner can read, and that appears complete or not at all."""
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT)
     try:
         with os.fdopen(handle, "wb") as stream:
             stream.write(data.encode() if isinstance(data, str) else data)
+            stream.flush()
+            # Otherwise a power cut could keep the name and lose the content.
+            os.fsync(handle)
         Path(draft).replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         Path(draft).unlink(missing_ok=True)
 

@@ -24,12 +24,14 @@ class Display:
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def study(self, study: Study) -> None:
-        if not self.quiet:
-            print(study_text(study), flush=True)
+        self.note(study_text(study))
 
     def results(self, summary: Mapping[str, Any], out: Path) -> None:
+        self.note(f"\n{results_text(summary, out)}")
+
+    def note(self, text: str) -> None:
         if not self.quiet:
-            print(f"\n{results_text(summary, out)}", flush=True)
+            print(text, flush=True)
 
     def warn(self, message: str) -> None:
         self.console.print(message, style="yellow")
@@ -39,7 +41,8 @@ class Display:
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("fits")
         clocks = TimeElapsedColumn(), TextColumn("left"), TimeRemainingColumn()
         total, causes = sum(map(study.fits, study.recipes)), set()
-        with Progress(*columns, *clocks, console=self.console, disable=self.quiet, speed_estimate_period=3600) as bars:
+        hidden = self.quiet or not self.console.is_terminal
+        with Progress(*columns, *clocks, console=self.console, disable=hidden, speed_estimate_period=3600) as bars:
             task = bars.add_task("Fitting", total=total)
 
             def advance(result: Result, resumed: bool) -> None:

@@ -13,7 +13,7 @@ from socket import create_server
 from tempfile import TemporaryFile
 
 from fusionkit.errors import InputError, RunError
-from fusionkit.results.store import QUIET_ENVIRONMENT, database_file, resolve_uri
+from fusionkit.results.store import database_file, mlflow_environment, resolve_uri, uri_from_its_folder
 
 _HOST = "127.0.0.1"
 
@@ -29,13 +29,17 @@ def ui(tracking_uri: str | None = None, *, port: int = 5000, browser: bool = Tru
         create_server((_HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"port {port} cannot be used ({error}); choose another with --port") from None
-    flags = ["--backend-store-uri", uri, "--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    environment = QUIET_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    flags = ["--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    # Not a flag, because other users can read a command line and the URI may hold a password.
+    store = {"MLFLOW_BACKEND_STORE_URI": uri_from_its_folder(database) if database else uri}
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | mlflow_environment() | store
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     with TemporaryFile("w+") as log:
         command = [sys.executable, "-P", "-m", "mlflow", "server", *flags]
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
+        server = subprocess.Popen(
+            command, cwd=database and database.parent, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
         try:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)

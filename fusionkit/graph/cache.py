@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from fusionkit.plugin.operators import State
-from fusionkit.storage import pack, split_arrays, unpack, write_whole
+from fusionkit.storage import pack, read_packed, split_arrays, write_whole
 
 # A result is stored only if reading it back would clearly beat making it again.
 _SHORTEST_SECONDS = 0.01
@@ -26,13 +26,16 @@ class StepCache:
         if self.folder is None:
             return make()
         path = self.folder / key
-        with FileLock(path.with_suffix(".lock")):
-            if path.exists():
-                return unpack(path.read_bytes())
+        with ExitStack() as held:
+            # A full disk, or a state that is not plain data, only costs the time to fit it again.
+            with suppress(OSError):
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+                held.enter_context(FileLock(path.with_suffix(".lock")))
+            if (stored := read_packed(path)) is not None:
+                return stored
             started = time.perf_counter()
             result = make()
             seconds = time.perf_counter() - started
-            # A state that is not plain data, or a full disk, only costs the time to fit it again.
             with suppress(TypeError, OSError):
                 size = sum(array.nbytes for array in split_arrays(result)[1].values())
                 if seconds > max(_SHORTEST_SECONDS, size / _BYTES_PER_SECOND):

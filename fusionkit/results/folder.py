@@ -1,36 +1,52 @@
 """A run's output folder, and the rules that keep one run from harming another's."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from filelock import FileLock, Timeout
 
 from fusionkit.errors import InputError, listing
-from fusionkit.storage import write_whole
+from fusionkit.storage import DRAFT, write_whole
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SUMMARY = "summary.json"
 _OUTPUTS = ("predictions*.csv", "selected.csv", "trials.csv", "curves.csv", "report.html", "figures", "models")
+_FORMULA_STARTS = tuple("=+-@\t\r")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?(e-\d+)?")
 
 
 class RunFolder:
-    """`summary.json` is written last, so a folder that has one is complete. `work` holds what a resume needs."""
+    """`summary.json` arrives last, so a folder that has one is complete. `work` holds what a resume needs."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.work = path / ".work"
+        self._inventory = path / ".files.json"
 
     def summary(self) -> dict[str, Any] | None:
-        path = self.path / SUMMARY
+        """Empty if the file is not a run's."""
         try:
-            summary = json.loads(path.read_text()) if path.exists() else None
+            summary = json.loads((self.path / SUMMARY).read_bytes())
+        except FileNotFoundError:
+            return None
         except ValueError:
             return {}
-        return summary if summary is None or isinstance(summary, dict) else {}
+        return summary if isinstance(summary, dict) and "key" in summary else {}
+
+    def files(self) -> list[Path]:
+        """What the run wrote beside its summary, relative to the folder. Other files here are the user's."""
+        names = json.loads(self._inventory.read_bytes()) if self._inventory.exists() else []
+        return [Path(name) for name in names if (self.path / name).resolve().is_relative_to(self.path.resolve())]
+
+    def is_whole(self) -> bool:
+        return all((self.path / name).exists() for name in self.files())
 
     @contextmanager
     def claimed(self, key: str, overwrite: bool) -> Iterator[None]:
@@ -46,19 +62,23 @@ class RunFolder:
             if not overwrite:
                 self._refuse_others(key)
             self.work.mkdir(mode=0o700, exist_ok=True)
-            (self.work / "steps").mkdir(mode=0o700, exist_ok=True)
+            for draft in [*self.path.glob(f"{DRAFT}*"), *self.work.glob(f"*/{DRAFT}*")]:
+                draft.unlink(missing_ok=True)
             yield
 
-    def clear_outputs(self) -> None:
-        """Called only once the new results are in hand. Of `models`, only saved models go."""
-        (self.path / SUMMARY).unlink(missing_ok=True)
-        for model in self.path.glob("models/*/model.json"):
-            shutil.rmtree(model.parent)
-        for path in self._outputs():
-            if path.is_file():
-                path.unlink()
+    @contextmanager
+    def replacing(self) -> Iterator["RunFolder"]:
+        """A folder to write new results in, summary included. Only once all are written do the old ones go."""
+        draft = RunFolder(self.work / "outputs" / self.path.resolve().name)
+        shutil.rmtree(draft.path.parent, ignore_errors=True)
+        draft.path.mkdir(parents=True)
+        try:
+            yield draft
+            self._take(draft)
+        finally:
+            shutil.rmtree(draft.path.parent, ignore_errors=True)
 
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
         write_table(self.path / name, table)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
@@ -67,36 +87,58 @@ class RunFolder:
     def drop_work(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
 
-    def _outputs(self) -> list[Path]:
-        return [path for pattern in _OUTPUTS for path in self.path.glob(pattern)]
+    def _take(self, draft: "RunFolder") -> None:
+        found = [path.relative_to(draft.path) for path in sorted(draft.path.rglob("*")) if path.is_file()]
+        old, new = self.files(), [name for name in found if name != Path(SUMMARY)]
+        # Listed before they move, so that no interruption leaves a file which a later run would not clear.
+        write_whole(self._inventory, json.dumps([str(name) for name in old + new]))
+        for name in [Path(SUMMARY), *old]:
+            (self.path / name).unlink(missing_ok=True)
+            for parent in name.parents[:-1]:
+                with suppress(OSError):
+                    (self.path / parent).rmdir()
+        for name in new:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft.path / name).replace(self.path / name)
+        write_whole(self._inventory, json.dumps([str(name) for name in new]))
+        (draft.path / SUMMARY).replace(self.path / SUMMARY)
 
     def _refuse_others(self, key: str) -> None:
         summary, advice = self.summary(), "Choose another --out, or add --overwrite"
-        if summary is not None and summary.get("key") != key and summary.get("status") != "failed":
+        if summary and summary["key"] != key and summary.get("status") != "failed":
             raise InputError(f"{self.path}: holds a finished run with other data, recipes, seed or code. {advice}")
-        if summary is None and not self.work.exists() and (found := self._outputs()):
-            raise InputError(f"{self.path}: already has {listing(path.name for path in found)}. {advice}")
+        ours = {name.parts[0] for name in self.files()}
+        found = [path.name for pattern in _OUTPUTS for path in self.path.glob(pattern) if path.name not in ours]
+        if summary == {} or (summary is None and found):
+            raise InputError(f"{self.path}: already has {listing(found or [SUMMARY])}. {advice}")
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Path, table: "pd.DataFrame") -> None:
     """As CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    safe = table.rename(columns=_as_text)
+    safe = table.rename(columns=_as_cell)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(_as_text)
+        safe[name] = safe[name].map(_as_cell)
     write_whole(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path) -> "pd.DataFrame":
     """The reverse of `write_table`."""
+    import pandas as pd
+
     text = dict.fromkeys(("model", "patient_id", "node", "modality", "feature"), str)
     table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
     for name in table.columns.intersection(list(text)):
-        table[name] = table[name].str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+        table[name] = table[name].map(from_cell, na_action="ignore")
     return table
 
 
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+def from_cell(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+
+
+def _as_cell(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _NEGATIVE.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def _finite(value: Any) -> Any:

@@ -1,106 +1,102 @@
-"""Running jobs in this process, and the loop that feeds any executor."""
+"""Where a run's jobs go: to Ray Tune, to threads, or to the calling thread."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from itertools import groupby
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
 
-from fusionkit.trials.jobs import Bench, Job, Result, run_jobs, single_threaded
-from fusionkit.trials.journal import Journal
-from fusionkit.trials.schedule import Schedule
+from fusionkit.recipe.recipe import Recipe
+from fusionkit.trials.batches import Batch, Executor, run_batch
+from fusionkit.trials.jobs import Bench, Result, single_threaded
+from fusionkit.trials.resources import Resources
+from fusionkit.trials.search import candidate_count, search_method
 from fusionkit.trials.study import Study
+from fusionkit.trials.tune_client import TuneClient
 
-# Enough to fill a GPU, and few enough that an interruption loses little.
-_MOST_JOBS_STACKED = 64
-
-
-class Executor(Protocol):
-    def submit(self, jobs: list[Job]) -> None: ...
-
-    def collect(self) -> list[Result]:
-        """Waits until some submitted jobs are done."""
+# With no search, fewer networks than this are trained sooner than Ray's workers start.
+_NETWORKS_WORTH_RAY = 20
 
 
-class _Serial:
-    def __init__(self, study: Study, bench: Bench) -> None:
-        self.study = study
-        self.bench = bench
-        self.waiting: deque[list[Job]] = deque()
+class Launcher:
+    """Starts Ray at once if the recipes show that it is needed, so that it warms up while the data are read."""
 
-    def submit(self, jobs: list[Job]) -> None:
-        self.waiting.append(jobs)
+    def __init__(self, resources: Resources, recipes: Sequence[Recipe], warn: Callable[[str], None]) -> None:
+        trains = any(_has_head(recipe.document.data.get("model")) for recipe in recipes)
+        self.resources = resources if trains else resources.without_networks()
+        self.recipes = recipes
+        self.warn = warn
+        self.held = ExitStack()
+        self.tune: TuneClient | None = None
+        searches = any(recipe.spaces for recipe in recipes)
+        if resources.workers or resources.address or (searches and resources.workers is None):
+            self._start_ray()
 
-    def collect(self) -> list[Result]:
-        return run_jobs(self.study, self.waiting.popleft(), self.bench)
-
-
-class _Threaded:
-    """For plans without networks, whose time goes to numpy and numba. torch's one random state rules out the rest."""
-
-    def __init__(self, study: Study, bench: Bench, pool: ThreadPoolExecutor) -> None:
-        self.study = study
-        self.bench = bench
-        self.pool = pool
-        self.running: set[Future[list[Result]]] = set()
-
-    def submit(self, jobs: list[Job]) -> None:
-        self.running.add(self.pool.submit(run_jobs, self.study, jobs, self.bench))
-
-    def collect(self) -> list[Result]:
-        done, self.running = wait(self.running, return_when=FIRST_COMPLETED)
-        return [result for future in done for result in future.result()]
-
-
-@contextmanager
-def in_process(study: Study, bench: Bench, at_once: int = 1) -> Iterator[Executor]:
-    pool = ThreadPoolExecutor(at_once)
-    try:
-        with single_threaded():
-            yield _Serial(study, bench) if at_once == 1 else _Threaded(study, bench, pool)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def work_through(
-    schedules: Mapping[str, Schedule],
-    executor: Executor,
-    journal: Journal,
-    stacks: int,
-    on_result: Callable[[Result, bool], None],
-) -> None:
-    """Runs every job that the journal lacks. If `stacks` is not zero, a model's ready jobs go in about that many
-    batches, else singly. `on_result` is told each result, and whether it came from the journal.
-    """
-    ready = deque(job for schedule in schedules.values() for job in schedule.start())
-    running = 0
-    while True:
-        fresh = []
-        while ready:
-            job = ready.popleft()
-            if result := journal.find(job):
-                on_result(result, True)
-                ready.extend(schedules[job.model].accept(result))
-            else:
-                fresh.append(job)
-        for batch in _batches(fresh, stacks):
-            executor.submit(batch)
-        running += len(fresh)
-        if not running:
+    @contextmanager
+    def executor(self, study: Study, cache: Path) -> Iterator[Executor]:
+        resources, networks = self.resources, _networks(study)
+        spare_cores = resources.workers is None and resources.cores > 1 and not resources.gpus
+        if self.tune is None and spare_cores and networks > _NETWORKS_WORTH_RAY:
+            self._start_ray()
+        if self.tune:
+            with self.held:
+                self.tune.load(study, cache)
+                yield self.tune
             return
-        for result in executor.collect():
-            running -= 1
-            journal.record(result)
-            on_result(result, False)
-            ready.extend(schedules[result.job.model].accept(result))
+        # torch has one random state, so networks cannot train in several threads.
+        at_once = 1 if resources.workers == 0 or networks else resources.cores
+        with single_threaded():
+            yield _InProcess(study, cache, Resources(at_once, resources.cores, resources.gpus, resources.gpu))
+
+    def close(self) -> None:
+        self.held.close()
+
+    def _start_ray(self) -> None:
+        evaluate = self.recipes[0].settings.evaluate
+        splits = evaluate.repeats * (1 if evaluate.holdout else evaluate.folds or 5)
+        at_once = [1 if search_method(recipe) == "optuna" else candidate_count(recipe) or 1 for recipe in self.recipes]
+        self.tune = self.held.enter_context(closing(TuneClient(self.resources, splits * sum(at_once), self.warn)))
 
 
-def _batches(jobs: list[Job], stacks: int) -> Iterator[list[Job]]:
-    if not stacks:
-        yield from ([job] for job in jobs)
-        return
-    for _, group in groupby(sorted(jobs, key=lambda job: (job.model, job.split or 0)), lambda job: job.model):
-        own = list(group)
-        size = min(_MOST_JOBS_STACKED, -(-len(own) // stacks))
-        yield from (own[start : start + size] for start in range(0, len(own), size))
+class _InProcess:
+    def __init__(self, study: Study, cache: Path, resources: Resources) -> None:
+        self.study = study
+        self.cache = cache
+        self.resources = resources
+        self.room = resources.worker_count
+        self.done: SimpleQueue[tuple[Batch, list[Result]] | BaseException] = SimpleQueue()
+
+    def submit(self, batch: Batch) -> None:
+        if self.room == 1:
+            self._run(batch)
+        else:
+            # A daemon, so that Ctrl-C does not wait for the fit.
+            Thread(target=self._run, args=(batch,), daemon=True).start()
+
+    def collect(self) -> tuple[Batch, list[Result]]:
+        if isinstance(answer := self.done.get(), BaseException):
+            raise answer
+        return answer
+
+    def _run(self, batch: Batch) -> None:
+        device = f"cuda:{self.resources.gpu or 0}" if self.resources.gpus else "cpu"
+        try:
+            self.done.put((batch, run_batch(self.study, batch, Bench(self.cache, batch.threads, device))))
+        except BaseException as error:
+            self.done.put(error)
+
+
+def _networks(study: Study) -> int:
+    return sum(
+        study.fits(name) * stage.train.ensemble
+        for name in study.recipes
+        for stage in study.plan(name).stages
+        if stage.train and stage.predicts
+    )
+
+
+def _has_head(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "head" in value or any(map(_has_head, value.values()))
+    return isinstance(value, list) and any(map(_has_head, value))

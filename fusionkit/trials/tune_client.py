@@ -1,116 +1,103 @@
-"""The driver's side of Ray Tune, which runs in a process of its own.
-
-Ray reads its settings from the environment when it is imported, and prints freely. In its own process it gets a
-private environment and a log file, starts while the driver reads data, leaves a caller's own Ray alone, and ends when
-the driver does, however that ends.
-"""
+"""The run's side of Ray Tune, which works in a companion process."""
 
 import os
 import pickle
 import shutil
-import subprocess
-import sys
+import site
 import tempfile
-from multiprocessing import Pipe
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import cloudpickle
-
-from fusionkit.errors import InputError, RunError
+from fusionkit.companion import Companion
+from fusionkit.trials.batches import Batch
+from fusionkit.trials.jobs import Result
 from fusionkit.trials.resources import Resources
-
-if TYPE_CHECKING:
-    from fusionkit.trials.jobs import Job, Result
-    from fusionkit.trials.study import Study
+from fusionkit.trials.shipment import Shipment
+from fusionkit.trials.study import Study
 
 _STOP_SECONDS = 20
+# Ray's sockets lie up to 80 characters deep in this folder, and a socket's path holds 103.
+_LONGEST_TEMPORARY_PATH = 23
+_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would upload the working folder, patient files and all.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+}
+_PRIVATE_SETTINGS = {
+    # Despite its name, this makes Ray listen on loopback alone on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Other users of the machine can reach loopback.
+    "RAY_AUTH_MODE": "token",
+    # Tune gives its workers an environment of their own, so those that Ray starts in advance would go unused.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    # Idle threads of each process would number as many as the cores.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class TuneClient:
-    """An executor. Creating it starts Ray; `load` must be called before the first `submit`."""
+    """An executor. Creating it starts Ray and up to `expected_jobs` workers; `load` comes before the first `submit`."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, expected_jobs: int, warn: Callable[[str], None]) -> None:
         self.resources = resources
-        self.folder = Path(tempfile.mkdtemp(prefix="fk-"))
-        self.batches: dict[int, list[Job]] = {}
-        self.submitted = 0
-        self.pipe, far_end = Pipe()
+        self.warn = warn
+        self.room = 0
+        self.batches: dict[int, Batch] = {}
+        short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
+        self.folder = Path(tempfile.mkdtemp(prefix="fk-", dir=None if short else "/tmp"))
         # With this file in its home folder, Ray does not ask cloud metadata addresses which cloud it is on.
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
-        with far_end, (self.folder / "host.log").open("w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fusionkit.trials.tune_host", str(far_end.fileno()), str(self.folder)],
-                pass_fds=[far_end.fileno()],
-                env=_environment(self.folder, resources),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self._send(resources)
+        self.host = Companion("Ray", "fusionkit.trials.tune_host", self._environment(), str(self.folder))
+        self.host.send((resources, expected_jobs, os.environ.get("HOME")))
 
-    def load(self, study: "Study", cache: Path) -> None:
+    def load(self, study: Study, cache: Path) -> None:
         """Sends the data, once. A cluster's nodes keep caches of their own."""
-        files = list(dict.fromkeys(file for recipe in study.recipes.values() for file in recipe.registry.local_files))
-        self._send((files, cloudpickle.dumps(study), None if self.resources.address else cache.resolve()))
-
-    def submit(self, jobs: list["Job"]) -> None:
-        self.submitted += 1
-        self.batches[self.submitted] = jobs
-        self._send((self.submitted, pickle.dumps(jobs)))
-
-    def collect(self) -> list["Result"]:
-        from fusionkit.trials.jobs import Result
-
-        try:
-            number, answer = self.pipe.recv()
-        except (EOFError, OSError):
-            raise self._stopped() from None
-        if number is None:
-            raise InputError(answer)
-        jobs = self.batches.pop(number)
-        return [Result(job, answer) for job in jobs] if isinstance(answer, str) else pickle.loads(answer)
-
-    def close(self) -> None:
-        self.pipe.close()
-        try:
-            self.process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-    def _send(self, message: Any) -> None:
-        try:
-            self.pipe.send(message)
-        except OSError:
-            raise self._stopped() from None
-
-    def _stopped(self) -> RunError:
-        lines = (self.folder / "host.log").read_text(errors="replace").splitlines()[-8:]
-        return RunError(
-            "\n".join(["Ray stopped. Run the command again to resume, or add --workers 0. It said:", *lines])
+        self.resources = self._receive()
+        # Each worker has its next batch waiting at the host, unless they stack, when more jobs may yet join it.
+        self.room = self.resources.worker_count * (1 if self.resources.gpus else 2)
+        shipment, arrays = Shipment.pack(study)
+        self.host.send(
+            (pickle.dumps((shipment, None if self.resources.address else cache.resolve())), len(arrays)), *arrays
         )
 
+    def submit(self, batch: Batch) -> None:
+        self.batches[id(batch)] = batch
+        self.host.send((id(batch), pickle.dumps(batch)))
 
-def _environment(home: Path, resources: Resources) -> dict[str, str]:
-    environment = dict(os.environ) | {
-        "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Under `uv run`, Ray would upload the working folder, patient files and all.
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-        "RAY_CHDIR_TO_TRIAL_DIR": "0",
-        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-        "TUNE_DISABLE_SIGINT_HANDLER": "1",
-        "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
-    }
-    if resources.address:
-        return environment
-    for name in ("RAY_ADDRESS", "RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"):
-        environment.pop(name, None)
-    if resources.gpu is not None:
-        visible = environment.get("CUDA_VISIBLE_DEVICES")
-        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[resources.gpu] if visible else str(resources.gpu)
-    # Despite its name, the last setting makes Ray listen on loopback alone on Linux too.
-    return environment | {"HOME": str(home), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    def collect(self) -> tuple[Batch, list[Result] | None]:
+        number, results = self._receive()
+        return self.batches.pop(number), results and pickle.loads(results)
+
+    def close(self) -> None:
+        self.host.close(_STOP_SECONDS)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _receive(self) -> Any:
+        """The host may also send a warning as text, or an error that ends the run."""
+        while isinstance(message := self.host.receive(), str):
+            self.warn(message)
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+    def _environment(self) -> dict[str, str]:
+        if self.resources.address:
+            # Tune would copy cloud credentials to the cluster.
+            return {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | _SETTINGS
+        # Settings that were meant for some other Ray could name its address, its token or a hook that uploads files.
+        kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_") or _is_limit(name)}
+        if (gpu := self.resources.gpu) is not None:
+            visible = kept.get("CUDA_VISIBLE_DEVICES")
+            kept["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+        return kept | _SETTINGS | _PRIVATE_SETTINGS | {"HOME": str(self.folder), "PYTHONUSERBASE": site.getuserbase()}
+
+
+def _is_limit(name: str) -> bool:
+    return "memory" in name.lower()

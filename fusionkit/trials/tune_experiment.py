@@ -1,128 +1,177 @@
-"""One Tune experiment for a whole run: each batch of jobs that the driver sends is a trial."""
+"""One Tune experiment for a whole run: each batch of jobs that the run sends is a trial.
+
+Tune ends a worker as soon as no trial waits for it, and a new one spends seconds importing torch. So a trial lingers
+after its batch until there is another to take its worker, and new workers start with a trial that has no batch.
+"""
 
 import os
-import pickle
-import tempfile
-import threading
+import socket
+import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from queue import Empty, Queue
+from queue import Queue
 from typing import Any
 
+import numpy as np
 import ray
 from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 
+from fusionkit.errors import InputError, RunError
 from fusionkit.trials.resources import Resources
+from fusionkit.trials.tune_worker import Worker
 
-# How often a trial whose worker died is started again.
-_RETRIES = 2
+_CONNECT_SECONDS = 10
+_SECONDS_BEFORE_WARNING = 60
+_FAILED_STARTS_PER_WORKER = 3
 
 
 def run_experiment(inbox: Queue[Any], send: Callable[[Any], None], folder: Path) -> None:
-    resources = _connect(inbox.get(), folder)
-    if resources is None:
-        send((None, "--device cuda: the cluster has no GPU"))
-        threading.Event().wait()
-        return
-    # Tune keeps an idle worker only while a trial is waiting for it.
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(2 * resources.worker_count)
-    worker = tune.with_parameters(Worker, shipment=inbox.get(), resources=resources)
+    resources, expected_jobs, home = inbox.get()
+    resources = _join(resources) if resources.address else _start(resources, folder)
+    send(resources)
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(resources.worker_count + 1)
+    relay = _Relay(inbox, send, resources.worker_count, expected_jobs)
+    worker = tune.with_parameters(Worker, home=None if resources.address else home, workers=resources.worker_count)
     tune.Tuner(
         tune.with_resources(worker, {"cpu": resources.threads, "gpu": resources.gpu_share}),
-        tune_config=tune.TuneConfig(search_alg=Feed(inbox, send), num_samples=-1, reuse_actors=True),
+        tune_config=tune.TuneConfig(
+            search_alg=_Feed(relay), scheduler=_Linger(relay), num_samples=-1, reuse_actors=True
+        ),
         run_config=tune.RunConfig(
-            name="trials",
+            name=folder.name,
             storage_path=str(folder),
             verbose=0,
-            failure_config=tune.FailureConfig(max_failures=_RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
 
 
-def _connect(resources: Resources, folder: Path) -> Resources | None:
-    if not resources.address:
-        ray.init(
-            address="local",
-            num_cpus=resources.worker_count * resources.threads,
-            num_gpus=resources.gpus,
-            include_dashboard=False,
-            log_to_driver=False,
-            _temp_dir=str(folder),
-        )
-        return resources
-    ray.init(address=resources.address, log_to_driver=False)
-    found = ray.cluster_resources()
-    gpus = int(found.get("GPU", 0)) if resources.gpus else 0
-    return (
-        None if resources.gpus and not gpus else replace(resources, cores=max(int(found.get("CPU", 0)), 1), gpus=gpus)
+def _start(resources: Resources, folder: Path) -> Resources:
+    ray.init(
+        address="local",
+        num_cpus=resources.worker_count * resources.threads,
+        num_gpus=resources.gpus,
+        include_dashboard=False,
+        log_to_driver=False,
+        _temp_dir=str(folder),
     )
+    return resources
 
 
-class Feed(tune.search.Searcher):
-    """Hands Tune the driver's batches as they come, and the driver their results."""
+def _join(resources: Resources) -> Resources:
+    host, _, port = str(resources.address).rpartition(":")
+    try:
+        if host:
+            # Ray itself would try for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address=resources.address, log_to_driver=False)
+    except (OSError, OverflowError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"--address {resources.address}: cannot join a Ray cluster there: {error}") from None
+    return resources.on_cluster([node["Resources"] for node in ray.nodes() if node["Alive"]])
 
-    def __init__(self, inbox: Queue[Any], send: Callable[[Any], None]) -> None:
-        super().__init__(metric="done", mode="max")
+
+class _Relay:
+    """What passes between the run and Tune. `trials` has every live trial, and its batch's number until it is done."""
+
+    def __init__(self, inbox: Queue[Any], send: Callable[[Any], None], workers: int, expected_jobs: int) -> None:
         self.inbox = inbox
         self.send = send
-        self.numbers: dict[str, int] = {}
+        self.most_workers = workers
+        self.wanted_workers = min(workers, expected_jobs)
+        self.trials: dict[str, int | None] = {}
+        self.started: set[str] = set()
+        self.handover: tuple[int, bytes] | None = None
+        self.data: ray.ObjectRef | None = None
+        self.data_address = ""
+        self.failed_starts = 0
+        self.waiting_since: float | None = time.monotonic()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Tune pickles its searcher and scheduler, but runs resume from their own journal."""
+        return object, ()
+
+    def next_trial(self, trial_id: str) -> dict[str, Any] | None:
+        self._store_data()
+        self._warn_if_starved()
+        if self.handover:
+            (self.trials[trial_id], batch), self.handover = self.handover, None
+            return {"batch": batch.hex(), "data": self.data_address}
+        busy = sum(number is not None for number in self.trials.values())
+        self.wanted_workers = min(self.most_workers, max(self.wanted_workers, busy + self.inbox.qsize()))
+        if len(self.trials) >= self.wanted_workers:
+            return None
+        self.trials[trial_id] = None
+        return {"batch": "", "data": ""}
+
+    def reported(self, trial_id: str, answers: list[Any]) -> bool:
+        """Passes on what the trial found. Returns whether it should make way for the next batch."""
+        self.started.add(trial_id)
+        self.failed_starts, self.waiting_since = 0, None
+        if answers:
+            # Popped, because Tune keeps every trial's last report.
+            answer = answers.pop()
+            self.send(answer if isinstance(answer, Exception) else (self.trials[trial_id], answer))
+            self.trials[trial_id] = None
+        if self.data and not self.handover and not self.inbox.empty():
+            self.handover = self.inbox.get()
+            return True
+        return False
+
+    def ended(self, trial_id: str) -> None:
+        if (number := self.trials.pop(trial_id)) is not None:
+            self.send((number, None))
+        elif trial_id not in self.started:
+            self.failed_starts += 1
+        self.started.discard(trial_id)
+        if not self.started:
+            self.waiting_since = time.monotonic()
+        if self.failed_starts == _FAILED_STARTS_PER_WORKER * self.most_workers:
+            self.send(RunError("Ray's workers cannot start. Every node needs the same Python, Ray and fusionkit."))
+
+    def _store_data(self) -> None:
+        if self.data is None and not self.inbox.empty():
+            shipment, arrays = self.inbox.get()
+            self.data = ray.put((shipment, [np.frombuffer(array, np.uint8) for array in arrays]))
+            self.data_address = ray.cloudpickle.dumps(self.data).hex()
+
+    def _warn_if_starved(self) -> None:
+        if self.waiting_since and time.monotonic() - self.waiting_since > _SECONDS_BEFORE_WARNING:
+            self.waiting_since = None
+            self.send(
+                "No Ray worker is running yet; waiting for free cores. Ctrl-C stops, and the same command resumes."
+            )
+
+
+class _Feed(tune.search.Searcher):
+    def __init__(self, relay: _Relay) -> None:
+        super().__init__(metric="done", mode="max")
+        self.relay = relay
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        try:
-            self.numbers[trial_id], jobs = self.inbox.get(timeout=0 if self.numbers else 0.2)
-        except Empty:
-            return None
-        return {"jobs": jobs.hex()}
+        return self.relay.next_trial(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        failure = f"its worker died {_RETRIES + 1} times; it may have run out of memory"
-        self.send((self.numbers.pop(trial_id), failure if error or not result else result["results"]))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its searcher, and a pipe cannot be pickled."""
-        return {}
+        self.relay.ended(trial_id)
 
     def save(self, checkpoint_path: str) -> None:
-        """Runs resume from their own journal, so Tune has nothing to keep."""
         Path(checkpoint_path).touch()
 
 
-class Worker(tune.Trainable):
-    """Holds the study between trials, and nothing else."""
+class _Linger(FIFOScheduler):
+    def __init__(self, relay: _Relay) -> None:
+        super().__init__()
+        self.relay = relay
+        self.with_batch: Trial | None = None
 
-    def setup(self, config: dict[str, Any], shipment: Any, resources: Resources) -> None:
-        self.shipment = shipment
-        self.resources = resources
-        self.study = None
-        self.scratch = tempfile.TemporaryDirectory(prefix="fk-") if resources.address else None
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        if trial.config["batch"]:
+            self.with_batch = trial
 
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        return True
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        return self.STOP if self.relay.reported(trial.trial_id, result["answers"]) else self.CONTINUE
 
-    def step(self) -> dict[str, Any]:
-        try:
-            return {"done": True, "results": self._run(pickle.loads(bytes.fromhex(self.config["jobs"])))}
-        except Exception as error:
-            return {"done": True, "results": f"the worker could not load the run: {type(error).__name__}: {error}"}
-
-    def _run(self, jobs: Any) -> bytes:
-        # Imported here so that the process which only schedules never waits for torch.
-        from fusionkit.trials.jobs import Bench, run_jobs, single_threaded
-
-        files, study, cache = self.shipment
-        if self.study is None:
-            for file in files:
-                file.load()
-            self.study = pickle.loads(study)
-        gpus = ray.get_gpu_ids()
-        bench = Bench(
-            Path(self.scratch.name) if self.scratch else cache, self.resources.threads, "cuda" if gpus else "cpu"
-        )
-        with single_threaded():
-            results = run_jobs(self.study, jobs, bench)
-        share = self.trial_resources.required_resources.get("GPU", 0)
-        for result in results:
-            result.resources |= {"gpu": ",".join(map(str, gpus)), "gpu_share": share}
-        return pickle.dumps(results)
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The freed worker must go to the batch, not to an older trial whose own worker is still starting."""
+        return self.with_batch if self.with_batch and self.with_batch.status == Trial.PENDING else None

@@ -1,4 +1,4 @@
-"""The process that owns Ray: `python -m fusionkit.trials.tune_host PIPE FOLDER`. `TuneClient` starts it."""
+"""The companion process that owns Ray. `TuneClient` starts it."""
 
 import os
 import shutil
@@ -13,6 +13,9 @@ from typing import Any
 
 import psutil
 
+from fusionkit.companion import pipe_to_run
+from fusionkit.errors import InputError, RunError
+
 
 def main(pipe: Connection, folder: Path) -> None:
     inbox: Queue[Any] = Queue()
@@ -21,31 +24,45 @@ def main(pipe: Connection, folder: Path) -> None:
         from fusionkit.trials.tune_experiment import run_experiment
 
         run_experiment(inbox, pipe.send, folder)
+    except (InputError, RunError) as error:
+        pipe.send(error)
     except Exception:
         traceback.print_exc()
     finally:
-        sys.stderr.flush()
-        _stop(None)
+        _stop(folder)
 
 
 def _listen(pipe: Connection, inbox: Queue[Any], folder: Path) -> None:
-    with suppress(EOFError, OSError):
-        while True:
+    """The run sends its resources, then its data, then batches."""
+    try:
+        with suppress(EOFError, OSError):
             inbox.put(pipe.recv())
-    _stop(folder)
+            shipment, arrays = pipe.recv()
+            inbox.put((shipment, [pipe.recv_bytes() for _ in range(arrays)]))
+            while True:
+                inbox.put(pipe.recv())
+    finally:
+        _stop(folder)
 
 
-def _stop(folder: Path | None) -> None:
-    """Every result is with the driver, so nothing of Ray's needs an orderly end, which would take seconds."""
-    children = psutil.Process().children(recursive=True)
-    for child in children:
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    if folder:
-        psutil.wait_procs(children, timeout=0.2)
+def _stop(folder: Path) -> None:
+    """Every result is with the run, so nothing of Ray's needs an orderly end, which would take seconds."""
+    try:
+        # Ray may be starting processes at this moment, and a killed parent would hide its children.
+        stopped: set[psutil.Process] = set()
+        while found := set(psutil.Process().children(recursive=True)) - stopped:
+            for process in found:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            stopped |= found
+        for process in stopped:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         shutil.rmtree(folder, ignore_errors=True)
-    os._exit(0)
+        sys.stderr.flush()
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])), Path(sys.argv[2]))
+    main(pipe_to_run(), Path(sys.argv[1]))

@@ -18,6 +18,11 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--address", help="a Ray cluster to run on; default: a private one on this machine")
     tracking_flag(parser)
     parser.add_argument("--no-tracking", dest="track", action="store_false", help="do not log to MLflow")
+    parser.add_argument(
+        "--upload-patient-data",
+        action="store_true",
+        help="let patient rows, and models that store them, go to a server",
+    )
     parser.add_argument("--quiet", action="store_true", help="print only warnings and errors")
 
 
