@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from fusionkit.plugin.wiring import FEATURES
 
@@ -135,3 +135,8 @@ class Settings(Keys):
     train: Train = Field(default_factory=lambda: Train.model_validate({}))
     evaluate: Evaluate = Field(default_factory=lambda: Evaluate.model_validate({}))
     search: Search = Field(default_factory=lambda: Search.model_validate({}))
+
+    @field_validator("train", "evaluate", "search", mode="before")
+    @classmethod
+    def _null_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value

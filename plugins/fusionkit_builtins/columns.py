@@ -24,12 +24,12 @@ def quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return found
 
 
-def row_quantiles(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    ordered = np.sort(rows, axis=1)
+def row_quantiles(rows: np.ndarray, shares: np.ndarray, ordered: bool = False) -> np.ndarray:
+    rows = rows if ordered else np.sort(rows, axis=1)
     last = np.full((len(rows), 1), rows.shape[1] - 1)
-    if np.isnan(ordered[:, -1]).any():
-        last -= np.isnan(ordered).sum(1, keepdims=True)
-    return np.take_along_axis(ordered, np.rint(last.clip(0) * shares).astype(int), axis=1)
+    if np.isnan(rows[:, -1]).any():
+        last -= np.isnan(rows).sum(1, keepdims=True)
+    return np.take_along_axis(rows, np.rint(last.clip(0) * shares).astype(int), axis=1)
 
 
 @njit(cache=True, nogil=True)

@@ -64,7 +64,7 @@ def grow_tree(
             nodes += 2
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True)
 def find_leaf(tree: np.ndarray, bins: np.ndarray, patient: int, swapped: int, stand_in: int) -> int:
     """The patient's leaf, if their feature `swapped` had the value of `stand_in`."""
     node = 0

@@ -1,12 +1,10 @@
 """Factorised bilinear pooling, which MAFB and CAFB share."""
 
-from collections.abc import Mapping
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fusionkit import Fusion, InputError
+from fusionkit import Fusion
 
 
 class BilinearOptions(Fusion.Options):
@@ -34,10 +32,3 @@ def pool(first: Tensor, second: Tensor, options: BilinearOptions, training: bool
         return pooled
     # The offset keeps the root's gradient finite at zero.
     return nn.functional.normalize(pooled * torch.rsqrt(pooled.abs() + 1e-6), dim=1, eps=1e-6)
-
-
-def common_width(widths: Mapping[str, int]) -> int:
-    if len(set(widths.values())) > 1:
-        found = ", ".join(f"{name} has {width}" for name, width in widths.items())
-        raise InputError(f"needs inputs of one width, but {found}; put an encoder before it")
-    return next(iter(widths.values()))

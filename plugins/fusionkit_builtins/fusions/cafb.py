@@ -7,7 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fusionkit import Fused, Fusion, InputError
-from fusionkit_builtins.fusions.bilinear import BilinearOptions, Projection, common_width, pool
+from fusionkit_builtins.fusions.bilinear import BilinearOptions, Projection, pool
+from fusionkit_builtins.fusions.widths import common_width
 
 
 class Cafb(Fusion):

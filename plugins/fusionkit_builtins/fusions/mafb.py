@@ -6,7 +6,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fusionkit import Fused, Fusion
-from fusionkit_builtins.fusions.bilinear import BilinearOptions, Projection, common_width, pool
+from fusionkit_builtins.fusions.bilinear import BilinearOptions, Projection, pool
+from fusionkit_builtins.fusions.widths import common_width
 
 
 class Mafb(Fusion):
