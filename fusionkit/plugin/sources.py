@@ -52,6 +52,12 @@ def operators_in(module: ModuleType) -> Iterator[type[Operator]]:
         yield from operators_in(import_module(child.name))
 
 
+def plugin_of(operator: type) -> str:
+    """The package that defines an operator, or the name of its local file."""
+    package = operator.__module__.partition(".")[0]
+    return Path(str(sys.modules[package].__file__)).name if package.startswith(_LOCAL) else package
+
+
 @cache
 def code_digest(operator: type) -> str:
     """Changes when the code behind an operator does: its whole package, its local file, or its own methods."""
