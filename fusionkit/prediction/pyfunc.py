@@ -1,7 +1,5 @@
 """A saved model as an MLflow model, which `mlflow.pyfunc.load_model` opens."""
 
-import json
-import platform
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -10,33 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from fusionkit import __version__
 from fusionkit.errors import InputError, listing
 from fusionkit.plugin.registry import Registry
 from fusionkit.prediction.applying import Prediction, apply_model, read_cohort
 from fusionkit.prediction.frames import Tables, numbered, predict_tables, prefixed_tables, refuse_empty_rows
-from fusionkit.prediction.saved_model import ARRAYS, DESCRIPTION, SavedModel
-
-
-def log_model(client: Any, run_id: str, model_folder: Path) -> str:
-    """Copies a saved model into a run's artifacts, and returns the URI to load it from.
-
-    MLflow's own `log_model` would import `mlflow.pyfunc` and load the model in a new process to guess its requirements.
-    """
-    path = f"models/{model_folder.name}"
-    flavour = {"loader_module": __name__, "python_version": platform.python_version(), "config": {"plugins": []}}
-    for name in (ARRAYS, DESCRIPTION):
-        client.log_artifact(run_id, str(model_folder / name), path)
-    client.log_text(run_id, f"fusionkit-survival=={__version__}\n", f"{path}/requirements.txt")
-    # Last, so that a model whose upload was cut short is not one. JSON is YAML.
-    description = {"artifact_path": path, "run_id": run_id, "flavors": {"python_function": flavour}}
-    client.log_text(run_id, json.dumps(description, indent=2), f"{path}/MLmodel")
-    return f"runs:/{run_id}/{path}"
-
-
-def stores_patients(model_folder: Path) -> bool:
-    """Whether a saved model holds rows of its training patients, which must not leave the machine unasked."""
-    return bool(json.loads((model_folder / DESCRIPTION).read_bytes())["stores_patients"])
+from fusionkit.prediction.saved_model import SavedModel
 
 
 class PyfuncModel:

@@ -23,6 +23,7 @@ from fusionkit.graph.plan import Plan, Stage
 from fusionkit.plugin.registry import Registry
 from fusionkit.plugin.sources import plugin_of
 from fusionkit.plugin.wiring import Step
+from fusionkit.prediction import ARRAYS, DESCRIPTION
 from fusionkit.prediction.budget import TensorBudget
 from fusionkit.prediction.profile import Inputs, Profile
 from fusionkit.recipe.schema import Train
@@ -30,8 +31,6 @@ from fusionkit.storage import join_arrays, split_arrays, write_whole
 from fusionkit.survival import RiskCurves, StepCurve
 
 FORMAT = 1
-DESCRIPTION = "model.json"
-ARRAYS = "arrays.safetensors"
 MAX_DESCRIPTION_BYTES = 64 << 20
 MAX_ARRAY_BYTES = 16 << 30
 _SELF_TEST_PATIENTS = 8

@@ -4,7 +4,7 @@ import pytest
 
 import fusionkit
 from fusionkit import InputError
-from fusionkit.prediction.pyfunc import log_model, stores_patients
+from fusionkit.prediction.mlflow_model import log_model, stores_patients
 from helpers import simulated_cohort, write_cohort
 
 
