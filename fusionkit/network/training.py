@@ -21,6 +21,8 @@ def train_together(members: Sequence[Member]) -> list[History]:
     # Batches are equal to within a patient, so that none is left with a single one.
     batches = max(1, patients // train.batch_size) if train.batch_size else 1
     shufflers = [torch.Generator().manual_seed(member.seed) for member in members]
+    # Once it has freed a block this large, glibc keeps each step's memory instead of faulting it in afresh.
+    torch.empty(30 << 20, dtype=torch.uint8)
     losses = []
     with torch.random.fork_rng(devices=[] if stack.device == "cpu" else [torch.device(stack.device)]):
         torch.manual_seed(members[0].seed)

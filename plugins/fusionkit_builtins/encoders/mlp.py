@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from fusionkit import Encoder
+from fusionkit_builtins.dropout import Dropout
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "none": nn.Identity}
 
@@ -31,7 +32,7 @@ class Mlp(Encoder):
         super().__init__(options, width)
         self.width = options.widths[-1]
         self.norm = nn.BatchNorm1d(width) if options.batch_norm else nn.Identity()
-        self.dropout = nn.Dropout(options.input_dropout)
+        self.dropout = Dropout(options.input_dropout)
         shapes = list(pairwise([width, *options.widths]))
         self.layers = nn.ModuleList(_layer(options, *shape) for shape in shapes)
         self.shortcuts = nn.ModuleList(
@@ -49,7 +50,7 @@ class Mlp(Encoder):
 def _layer(options: Mlp.Options, before: int, after: int) -> nn.Module:
     linear = nn.Linear(before, after)
     if options.form != "self_normalising":
-        return nn.Sequential(linear, _ACTIVATIONS[options.activation](), nn.Dropout(options.dropout))
+        return nn.Sequential(linear, _ACTIVATIONS[options.activation](), Dropout(options.dropout))
     nn.init.kaiming_normal_(linear.weight, nonlinearity="linear")
     nn.init.zeros_(linear.bias)
     return nn.Sequential(linear, nn.SELU(), nn.AlphaDropout(options.dropout))

@@ -68,8 +68,10 @@ def grow_tree(
 def find_leaf(tree: np.ndarray, bins: np.ndarray, patient: int, swapped: int, stand_in: int) -> int:
     """The patient's leaf, if their feature `swapped` had the value of `stand_in`."""
     node = 0
-    while (feature := tree[node, FEATURE]) >= 0:
-        node = tree[node, CHILD] + (bins[feature, stand_in if feature == swapped else patient] > tree[node, CUT])
+    while tree[node, FEATURE] >= 0:
+        feature = tree[node, FEATURE]
+        row = stand_in if feature == swapped else patient
+        node = tree[node, CHILD] + (bins[feature, row] > tree[node, CUT])
     return node
 
 

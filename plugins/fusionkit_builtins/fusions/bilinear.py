@@ -25,9 +25,16 @@ class Projection(nn.Linear):
         return (self.weight @ values.T).unflatten(0, self.shape)
 
 
+def sum_products(first: Tensor, second: Tensor) -> Tensor:
+    """From (width, rank, patients) to (patients, width)."""
+    sums = (first * second).sum(1)
+    # Flattening lays the gradient out as the factors are, which makes its products many times faster.
+    return sums.flatten().view_as(sums).T
+
+
 def pool(first: Tensor, second: Tensor, options: BilinearOptions, training: bool) -> Tensor:
     """SumPool(first * second, rank) of two projections: (patients, width)."""
-    pooled = nn.functional.dropout((first * second).sum(1).T, options.dropout, training)
+    pooled = nn.functional.dropout(sum_products(first, second), options.dropout, training)
     if not options.normalise:
         return pooled
     # The offset keeps the root's gradient finite at zero.

@@ -6,6 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fusionkit import Fusion
+from fusionkit_builtins.fusions.bilinear import sum_products
 
 
 class KroneckerPairs(Fusion):
@@ -31,6 +32,6 @@ class KroneckerPairs(Fusion):
             # W is applied to y first, which never forms the outer product.
             first, second = features[m], features[n]
             half = (layer.weight.reshape(-1, second.shape[1]) @ second.T).unflatten(0, (-1, first.shape[1]))
-            pooled = (half * first.T.contiguous()).sum(1).T + layer.bias
+            pooled = sum_products(half, first.T.contiguous()) + layer.bias
             parts.append(pooled.relu() * (present[m] & present[n])[:, None])
         return torch.cat(parts, dim=1)
