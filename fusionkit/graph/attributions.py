@@ -18,7 +18,7 @@ import numpy as np
 from fusionkit.graph.fitting import Fitting
 from fusionkit.graph.model import Model
 from fusionkit.graph.plan import Plan
-from fusionkit.graph.shortlist import surrogate_weights
+from fusionkit.graph.shortlist import ranked_columns
 from fusionkit.plugin.blocks import Block
 from fusionkit.plugin.training import SURVIVAL
 from fusionkit.plugin.wiring import FEATURES
@@ -79,11 +79,11 @@ def _shortlist(fitting: Fitting, probe: "_Probe", count: int) -> list[Feature]:
     if len(rows) < len(fitting.rows):
         blocks = {wire: block.take(rows) for wire, block in blocks.items()}
     prediction = fitting.own_risk()[0][rows] if plan.target == SURVIVAL else probe.predict(blocks)[:, -1]
-    weights = surrogate_weights([blocks[wire] for wire in probe.columns], prediction)
+    rankings = ranked_columns([blocks[wire] for wire in probe.columns], prediction)
     turns = sorted(
         (turn, probe.inputs[wire], blocks[wire].features[column])
-        for wire, weight in zip(probe.columns, weights, strict=True)
-        for turn, column in enumerate(np.argsort(-weight, kind="stable")[:count])
+        for wire, ranking in zip(probe.columns, rankings, strict=True)
+        for turn, column in enumerate(ranking[:count])
     )
     return list(dict.fromkeys((modality, name) for _, modality, name in turns))[:count]
 

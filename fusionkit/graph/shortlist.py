@@ -10,18 +10,27 @@ from fusionkit.plugin.blocks import Block
 _STEPS = 6
 
 
-def surrogate_weights(tables: Sequence[Block], prediction: np.ndarray) -> list[np.ndarray]:
-    """For each table, the sizes of the weights of a linear model that imitates `prediction` from all the tables.
+def ranked_columns(tables: Sequence[Block], prediction: np.ndarray) -> list[np.ndarray]:
+    """Each table's columns, those likeliest to drive `prediction` first. It takes no call of the model.
 
-    It costs a few passes over the data and no call of the model. The weights are the first steps of conjugate
-    gradients towards the least-squares solution of smallest norm, which is the model itself if that is a ridge or a
-    linear kernel model. Each table is scaled by its width, so that a wide one cannot drown a narrow one.
+    Columns are ranked by their weight in a linear imitation of the model. That spreads a sparse model's weight over a
+    feature's near copies, so every fourth place goes to the next column by plain correlation.
     """
     designs = [Scale.of(table.only_present().values).scores(table.values, table.present) for table in tables]
-    residual = (prediction - prediction.mean()).astype(np.float32)
-    # The weights are X' dual, and the search runs over the patients' duals.
-    dual, direction, previous = np.zeros_like(residual), np.zeros_like(residual), np.inf
-    image = np.zeros_like(residual)
+    target = (prediction - prediction.mean()).astype(np.float32)
+    dual = _imitate(designs, target)
+    places = (np.minimum(_ranks(dual @ design), 3 * _ranks(target @ design) + 0.5) for design in designs)
+    return [np.argsort(place, kind="stable") for place in places]
+
+
+def _imitate(designs: Sequence[np.ndarray], target: np.ndarray) -> np.ndarray:
+    """The patients' dual weights after the first steps of conjugate gradients on least squares.
+
+    They lead to the solution of smallest norm, which is the model itself if that is a ridge or a linear kernel model.
+    Each design is scaled by its width, so that a wide one cannot drown a narrow one.
+    """
+    dual, direction, image = np.zeros((3, len(target)), np.float32)
+    residual, previous = target, np.inf
     for _ in range(_STEPS):
         pulled = sum(design @ (residual @ design) / design.shape[1] for design in designs)
         gradient = float(residual @ pulled)
@@ -29,4 +38,8 @@ def surrogate_weights(tables: Sequence[Block], prediction: np.ndarray) -> list[n
         if gradient <= 0 or not (length := float(image @ image)):
             break
         dual, residual, previous = dual + gradient / length * direction, residual - gradient / length * image, gradient
-    return [np.abs(dual @ design) for design in designs]
+    return dual
+
+
+def _ranks(weights: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(-np.abs(weights), kind="stable"))

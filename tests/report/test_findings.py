@@ -67,7 +67,9 @@ class Weighing(Fusion):
         self.width = sum(widths.values())
 
     def forward(self, features):
-        weights = {name: torch.full((len(x), 1), w) for (name, x), w in zip(features.items(), (0.25, 0.75), strict=True)}
+        weights = {
+            name: torch.full((len(x), 1), w) for (name, x), w in zip(features.items(), (0.25, 0.75), strict=True)
+        }
         return Fused(torch.cat(list(features.values()), 1), {"attention": weights})
 
 
@@ -83,7 +85,8 @@ class Firsts(Selector):
 
 def examined(model, cohort, **keys):
     """The findings of the first of five folds, with the test patients' rows and the cohort."""
-    registry = Registry.installed().with_operators(Formula, Fussy, Kernel, Weighing, Firsts)
+    registry = Registry.installed()
+    registry.register(Formula, Fussy, Kernel, Weighing, Firsts)
     study = prepare_study(load_recipes([{"model": model, **keys}], registry), registry, cohort, None, 0)
     split, given = study.splits[0], {source_wire(name): block for name, block in study.cohort.blocks.items()}
     fitting = Fitting(study.plan("model"), given, split.train, study.cohort.outcomes.take(split.train))
@@ -124,7 +127,10 @@ def test_a_rare_mutation_is_not_missed():
 MODELS = {
     "cox": SCALED | {"risk": {"fit": "cox", "inputs": "scaled"}},
     "network": SCALED
-    | {"hidden": {"encode": "mlp", "inputs": "scaled", "with": {"widths": [8]}}, "risk": {"head": "cox", "inputs": "hidden"}},
+    | {
+        "hidden": {"encode": "mlp", "inputs": "scaled", "with": {"widths": [8]}},
+        "risk": {"head": "cox", "inputs": "hidden"},
+    },
     "stack": SCALED
     | {
         "levels": {"transform": "discretize", "inputs": "scaled"},
