@@ -141,7 +141,7 @@ class Fitting:
     def _stage_key(self, stage: Stage) -> str:
         if stage.id not in self._keys:
             network = [stage.id, stage.train.model_dump(), [step.reads for step in stage.steps]] if stage.train else []
-            steps = [step.signature() for step in stage.steps]
+            steps = [step.signature for step in stage.steps]
             self._keys[stage.id] = digest(steps, network, [self._wire_key(wire) for wire in stage.reads])
         return self._keys[stage.id]
 

@@ -13,6 +13,7 @@ from fusionkit.network.network import Batch, Network, map_batch, take_rows, to_b
 from fusionkit.network.stack import Member
 from fusionkit.network.training import History, train_together
 from fusionkit.plugin.blocks import Block
+from fusionkit.plugin.layers import Fusion
 from fusionkit.plugin.operators import State
 from fusionkit.plugin.training import SURVIVAL, Training
 from fusionkit.plugin.wiring import Step
@@ -97,8 +98,10 @@ class _Prepared:
 
     def state(self, histories: list[History]) -> State:
         weights = []
+        settles = any(step.kind == "fusion" and step.operator.settle is not Fusion.settle for step in self.task.steps)
         for member in self.members:
-            member.network.outputs(self.batch, settle=self.task.training)
+            if settles:
+                member.network.outputs(self.batch, settle=self.task.training)
             weights.append({name: value.numpy() for name, value in member.network.state_dict().items()})
         return {"weights": weights, "classes": self.classes, "history": histories[0]}
 
@@ -121,7 +124,7 @@ def _train(group: list[tuple[_Prepared, Member]]) -> dict[Member, History]:
 
 def _shape(member: Member) -> str:
     """Equal for members that can share a stack: the first one's module, options included, serves them all."""
-    steps = [[step.signature(), step.reads] for step in member.network.steps]
+    steps = [[step.signature, step.reads] for step in member.network.steps]
     sizes = [map_batch(lambda tensor: list(tensor.shape), batch or {}) for batch in (member.fitting, member.stopping)]
     weights = [list(value.shape) for value in member.network.state_dict().values()]
     return digest(steps, sizes, weights, member.train.model_dump(exclude={"learning_rate", "l1", "l2"}))

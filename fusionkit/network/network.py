@@ -12,10 +12,13 @@ from fusionkit.plugin.blocks import Block
 from fusionkit.plugin.layers import Bag
 from fusionkit.plugin.training import Training
 from fusionkit.plugin.wiring import Step
+from fusionkit.storage import digest
 
 Batch = dict[str, dict[str, Any]]
 """Tensors with a row a patient: `values` and `present` by wire (a wire that everyone has needs no mask), and, for
 training, `targets` and `known` by head."""
+# The forms of a step's outputs depend only on the step and its inputs' forms, and a run builds it hundreds of times.
+_PROBED: dict[str, list[Form]] = {}
 
 
 class Network(nn.Module):
@@ -28,7 +31,11 @@ class Network(nn.Module):
         forms = dict(inputs)
         for step in steps:
             self.layers.append(build_layer(step, forms, len(classes.get(step.id, ()))))
-            forms |= probe_layer(step, self.layers[-1], forms)
+            key = digest(step.signature, [forms[wire] for wire in step.reads], len(classes.get(step.id, ())))
+            if key not in _PROBED:
+                with torch.random.fork_rng(devices=[]):
+                    _PROBED[key] = list(probe_layer(step, self.layers[-1], forms).values())
+            forms |= zip(step.writes, _PROBED[key], strict=True)
 
     @property
     def heads(self) -> list[tuple[Step, Any]]:

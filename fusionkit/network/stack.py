@@ -32,6 +32,8 @@ class Stack:
     def __init__(self, members: Sequence[Member]) -> None:
         self.members = members
         self.device = members[0].device
+        precision = members[0].train.precision
+        self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.device))
         self.network = deepcopy(members[0].network).to(self.device)
         self.parameters = torch.stack([_flatten(member.network) for member in members]).to(self.device)
         trained = _trained(self.network)
@@ -58,7 +60,7 @@ class Stack:
     def gradient(self, rows: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each member's loss on its own `rows` of the fitting patients, or on all, and the loss's gradient."""
         self.network.train()
-        with torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self._bfloat16()):
+        with torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
             losses = self._losses(self.fitting, rows)
         leaves = list(self._leaves.values())
         gradients = torch.autograd.grad(losses.sum(), leaves, allow_unused=True, materialize_grads=True)
@@ -96,10 +98,11 @@ class Stack:
             batches[0] if len(batches) == 1 else map_batch(lambda *each: torch.stack(each), *batches), self.device
         )
 
-    def _bfloat16(self) -> bool:
-        precision = self.members[0].train.precision
-        native = self.device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        return precision == "bfloat16" or (precision == "auto" and native)
+
+def _has_bfloat16(device: str) -> bool:
+    return (
+        torch.cpu._is_avx512_bf16_supported() if device == "cpu" else torch.cuda.get_device_capability(device)[0] >= 8
+    )
 
 
 def _hide_inputs(batch: Batch, chance: float) -> Batch:

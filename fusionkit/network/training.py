@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fusionkit.network.replay import Replayed
 from fusionkit.network.stack import Member, Stack
 
 History = dict[str, list[float]]
@@ -23,17 +24,22 @@ def train_together(members: Sequence[Member]) -> list[History]:
     shufflers = [torch.Generator().manual_seed(member.seed) for member in members]
     # Once it has freed a block this large, glibc keeps each step's memory instead of faulting it in afresh.
     torch.empty(30 << 20, dtype=torch.uint8)
+
+    def epoch() -> Tensor:
+        total = torch.zeros(len(members), device=stack.device)
+        for rows in _shuffled(patients, batches, shufflers, stack.device):
+            loss, gradient = stack.gradient(rows)
+            # Scaled up to the whole training set, so that the penalties mean the same at any batch size.
+            optimiser.step(gradient if batches == 1 else gradient.mul_(batches))
+            total += loss
+        return total
+
     losses = []
+    run_epoch = Replayed(epoch, stack.device) if stack.device != "cpu" and batches == 1 else epoch
     with torch.random.fork_rng(devices=[] if stack.device == "cpu" else [torch.device(stack.device)]):
         torch.manual_seed(members[0].seed)
         for _ in range(train.epochs):
-            total = torch.zeros(len(members), device=stack.device)
-            for rows in _shuffled(patients, batches, shufflers, stack.device):
-                loss, gradient = stack.gradient(rows)
-                # Scaled up to the whole training set, so that the penalties mean the same at any batch size.
-                optimiser.step(gradient if batches == 1 else gradient.mul_(batches))
-                total += loss
-            losses.append(total)
+            losses.append(run_epoch())
             if stopper and stopper.all_done():
                 break
     histories = [{"loss": curve} for curve in torch.stack(losses, dim=1).tolist()]
@@ -58,7 +64,8 @@ class Adam:
         self.rate, self.l1, self.l2 = (stack.per_member(name) for name in ("learning_rate", "l1", "l2"))
         self.has_l1, self.has_l2 = bool(self.l1.any()), bool(self.l2.any())
         self.mean, self.square, self.scratch = (torch.zeros_like(self.parameters) for _ in range(3))
-        self.steps = 0
+        # A tensor, so that a recorded step counts too.
+        self.steps = torch.zeros((), dtype=torch.float64, device=stack.device)
 
     @torch.no_grad()
     def step(self, gradient: Tensor) -> None:
@@ -71,7 +78,7 @@ class Adam:
         self.square.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
         mean_bias, root_bias = 1 - _BETAS[0] ** self.steps, (1 - _BETAS[1] ** self.steps) ** 0.5
         root = torch.sqrt(self.square, out=self.scratch).add_(_EPSILON * root_bias)
-        self.parameters.addcmul_(torch.div(self.mean, root, out=root), self.rate, value=-root_bias / mean_bias)
+        self.parameters.addcmul_(torch.div(self.mean, root, out=root), self.rate * (-root_bias / mean_bias))
 
 
 class EarlyStopping:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from fusionkit.plugin.layers import Layer
 from fusionkit.plugin.sources import code_digest
+from fusionkit.storage import digest
 
 # The input and the output that every operator has. A fusion may have more of both.
 FEATURES = "features"
@@ -45,8 +47,11 @@ class Step:
         """The main output comes first."""
         return [wire for wires in self.outputs.values() for wire in wires.values()]
 
-    def signature(self) -> list[Any]:
-        """All that decides what the step computes from its inputs. Node names are no part of it."""
+    @cached_property
+    def signature(self) -> str:
+        """A digest of all that decides what the step computes from its inputs. Node names are no part of it."""
         names = {port: list(wires) for port, wires in self.inputs.items()}
         options = self.options.model_dump(mode="json")
-        return [self.kind, self.operator.name, code_digest(self.operator), options, names, self.target, self.weight]
+        return digest(
+            self.kind, self.operator.name, code_digest(self.operator), options, names, self.target, self.weight
+        )

@@ -52,7 +52,7 @@ class Train(Keys):
     modality_dropout: float = Field(0.0, ge=0, lt=1, description="Chance that a step hides one input of one patient")
     ensemble: int = Field(1, ge=1, le=1000, description="Train this many networks and average their predictions")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="Of training only; auto is bfloat16 on a CPU with instructions for it"
+        "auto", description="Of training only; auto is bfloat16 on a processor with instructions for it"
     )
 
 

@@ -3,7 +3,7 @@
 import platform
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
@@ -87,5 +87,5 @@ def build_summary(study: Study, evaluations: Sequence[Evaluation], key: str) -> 
         "seed": study.seed,
         "data_hashes": study.cohort.hashes,
         "versions": {"fusionkit": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        | {found.name: found.version for name in _LIBRARIES for found in distributions(name=name)},
     }

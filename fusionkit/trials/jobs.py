@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from fusionkit.errors import InputError
 from fusionkit.evaluation.scores import search_score
 from fusionkit.graph.cache import StepCache
-from fusionkit.graph.findings import findings
+from fusionkit.graph.findings import examine
 from fusionkit.graph.fitting import Fitting, fit_all
 from fusionkit.graph.model import Model
 from fusionkit.graph.plan import source_wire
@@ -136,7 +136,7 @@ class _Work:
             result.spread = _spread(fitted_risk)
         if self.job.split is not None:
             test = self.outer.take(self.study.splits[self.job.split].test)
-            result.predictions, result.findings = model.predict(test), findings(model, test)
+            result.predictions, result.findings = examine(self.outer, test)
         elif plan.saveable:
             result.fitted = self.outer.fitted
         return result

@@ -60,7 +60,7 @@ class Study:
         splits = digest([[split.repeat, split.fold, split.train, split.test] for split in self.splits])
         keys = {}
         for name, recipe in self.recipes.items():
-            steps = [[step.signature() for step in self.plan(name, probe).steps] for probe in recipe.probes()]
+            steps = [[step.signature for step in self.plan(name, probe).steps] for probe in recipe.probes()]
             keys[name] = digest(self.data_key, splits, name, recipe.document.data, steps)
         return keys
 

@@ -1,0 +1,17 @@
+"""Dropout with cheap masks."""
+
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 1 << 16
+
+
+class Dropout(nn.Dropout):
+    """torch's CPU dropout draws one random number for each value. This cuts four masks from each draw."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.p or values.device.type != "cpu":
+            return super().forward(values)
+        count, dropped = values.numel(), min(round(self.p * _LEVELS), _LEVELS - 1)
+        draws = torch.randint(-(2**63), 2**63 - 1, (-(-count // 4),)).view(torch.int16)[:count].view(values.shape)
+        return values * (draws >= dropped - _LEVELS // 2).to(values.dtype) * (_LEVELS / (_LEVELS - dropped))
