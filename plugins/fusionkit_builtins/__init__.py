@@ -25,3 +25,14 @@ def example_cohort() -> dict[str, Any]:
     from fusionkit_builtins.example import breast_cancer
 
     return breast_cancer()
+
+
+@hookimpl
+def process_slides(paths: list[Path], out: Path, options: dict[str, Any]) -> Any:
+    from fusionkit_builtins.slides.settings import read_settings
+
+    # First, because it says what to install if the pipeline cannot be imported.
+    settings = read_settings(options)
+    from fusionkit_builtins.slides.pipeline import process
+
+    return process(paths, out, settings)
