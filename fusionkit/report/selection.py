@@ -1,0 +1,130 @@
+"""Which features were selected, how steadily, and which gene sets they belong to."""
+
+import math
+from collections import Counter
+
+import pandas as pd
+
+from fusionkit.errors import listing
+from fusionkit.report.axes import Axis
+from fusionkit.report.canvas import GREY
+from fusionkit.report.enrichment import GeneSets
+from fusionkit.report.modules import Modules
+from fusionkit.report.parts import Figure, Panel, Section, Table, panel
+from fusionkit.report.row_chart import Row, row_chart
+from fusionkit.report.subject import Subject
+from fusionkit.report.wording import counted, joined, p_value
+from fusionkit.survival import UndefinedMetric
+
+_MOST_SHOWN = 15
+_MOST_NAMED = 25
+_DISCOVERY_RATE = 0.05
+
+
+def selection_section(subject: Subject, modules: Modules, gene_sets: GeneSets | None) -> Section:
+    counts, total = _counts(subject, modules), len(subject.splits)
+    needed, nodes = math.ceil(4 * total / 5), counts["node"].unique()
+    counts["steady"] = counts["splits"] >= needed
+    panels = []
+    for node in nodes:
+        own, suffix = counts[counts["node"] == node], f" by {node}" * (len(nodes) > 1)
+        for each in (_frequency(subject, own, node), _steady(own, modules, node, needed, total)):
+            panels.append(Panel(each.title + suffix, each.content))
+    if gene_sets and len(nodes):
+        panels.append(_enrichment(subject, counts[counts["steady"] & ~counts["unopposed"]], modules, gene_sets))
+    lead = "Each split selects afresh from its own training patients. A feature that few splits chose may be luck."
+    if total == 1:
+        lead = "With one split, there is no telling whether other patients would lead to the same features."
+    if modules.versions:
+        lead += " Modules of different splits count as one if they share half of their genes."
+    return Section("Selected features", panels, lead)
+
+
+def _counts(subject: Subject, modules: Modules) -> pd.DataFrame:
+    """For each node, modality and feature: the splits that chose it, and its mean place in their rankings.
+
+    It is `unopposed` if every split kept the whole modality.
+    """
+    records, cut = [], set()
+    for split, rows in enumerate(subject.found("selected")):
+        places = Counter[tuple[str, str]]()
+        for node, modality, feature, _ in rows:
+            places[node, modality] += 1
+            records.append((node, *modules.name(split, modality, feature), places[node, modality]))
+        offered = Counter(modality for modality, _ in modules.names[split])
+        widths = {name: block.width for name, block in subject.cohort.blocks.items()} | dict(offered)
+        cut |= {key for key, kept in places.items() if kept < widths.get(key[1], math.inf)}
+    table = pd.DataFrame(records, columns=["node", "modality", "feature", "place"])
+    counts = table.groupby(["node", "modality", "feature"], sort=False)["place"].agg(splits="size", mean_rank="mean")
+    counts = counts.reset_index().sort_values(["splits", "mean_rank"], ascending=[False, True], kind="stable")
+    whole = counts.groupby(["node", "modality"])["splits"].transform("min") == len(subject.splits)
+    uncut = [key not in cut for key in zip(counts["node"], counts["modality"], strict=True)]
+    return counts.assign(unopposed=pd.Series(uncut, counts.index, bool) & (whole | bool(modules.versions)))
+
+
+@panel("Most often selected")
+def _frequency(subject: Subject, counts: pd.DataFrame, node: str) -> Figure:
+    top, total, colours = counts[~counts["unopposed"]].head(_MOST_SHOWN), len(subject.splits), subject.modality_colours
+    if top.empty:
+        raise UndefinedMetric("every feature was kept in every split, so nothing was chosen")
+    rows = [
+        Row(row.feature, row.splits / total, [f"{row.splits}/{total}"], colour=colours.get(row.modality, GREY))
+        for row in top.itertuples()
+    ]
+    legend = [(name, colours.get(name, GREY)) for name in top["modality"].unique()]
+    drawing = row_chart(rows, Axis.around("Share of splits", [0, 1], 2, True), ["Splits"], bars=True, legend=legend)
+    caption = "Ties are broken by the selector's own ranking."
+    if whole := list(counts.loc[counts["unopposed"], "modality"].unique()):
+        caption += f" Not drawn, because all their features were kept: {joined(whole)}."
+    return Figure(f"selection-{node}", drawing, counts.drop(columns="node"), caption)
+
+
+@panel("Steadily selected")
+def _steady(counts: pd.DataFrame, modules: Modules, node: str, needed: int, total: int) -> Table:
+    rows = []
+    for modality, own in counts.groupby("modality", sort=False):
+        steady = own.loc[own["steady"], "feature"]
+        named = "all were kept" if own["unopposed"].all() else listing(steady, _MOST_NAMED) or "none"
+        rows.append([str(modality), named, f"{len(steady):,} of {len(own):,}"])
+    data = counts.loc[counts["steady"], ["modality", "feature", "splits"]]
+    if modules.versions:
+        features = zip(data["modality"], data["feature"], strict=True)
+        data = data.assign(genes=[" ".join(modules.genes(key)) if key in modules.versions else "" for key in features])
+    caption = f"Chosen in at least {needed} of {counted(total, 'split')}, out of all that any split chose."
+    return Table(["Modality", "Features", "Number"], rows, caption, labels=2, name=f"steady-{node}", data=data)
+
+
+@panel("Gene sets among the steady selections")
+def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_sets: GeneSets) -> Table:
+    lists = {}
+    several = steady["node"].nunique() > 1
+    for (node, modality), own in steady.groupby(["node", "modality"], sort=False):
+        if block := subject.cohort.blocks.get(modality):
+            singles = [name for name in own["feature"] if (modality, name) not in modules.versions]
+            lists[f"{modality} ({node})" if several else modality] = singles, block.features
+            for name in own["feature"]:
+                if (modality, name) in modules.versions:
+                    lists[f"{modality}: {name}"] = modules.genes((modality, name)), block.features
+    if not any(gene_sets.known(genes) for genes, _ in lists.values()):
+        raise UndefinedMetric("no steadily selected feature is a gene, or a module of genes, that the gene sets name")
+    data, tests = gene_sets.enrichment(lists)
+    rows = [
+        [
+            row.gene_set.replace("_", " "),
+            row.list,
+            listing(row.genes.split(), 6),
+            f"{row.overlap} of {row.list_size}",
+            f"{row.list_size * row.set_size / row.background:.1f}",
+            p_value(row.p),
+            p_value(row.q),
+        ]
+        for row in data.head(10).itertuples()
+    ]
+    caption = (
+        f"{(data['q'] < _DISCOVERY_RATE).sum():,} of {counted(tests, 'test')} passed a false discovery rate (q) of "
+        f"{_DISCOVERY_RATE:.0%}; the strongest are listed whether they passed or not. Hypergeometric tests against the "
+        "modality's genes that are in any set. They take genes to be independent, which flatters neighbouring genes "
+        "in copy-number data."
+    )
+    header = ["Gene set", "Selection", "Genes", "In the set", "Expected", "p", "q"]
+    return Table(header, rows, caption, labels=3, wide=True, name="enrichment", data=data)

@@ -1,0 +1,90 @@
+"""DGM2FS's further analyses: how its two tasks agree, and k-means groups beside the stages."""
+
+import numpy as np
+import pandas as pd
+
+from fusionkit.graph.clusters import GROUPS
+from fusionkit.graph.findings import TASK_CORRELATION
+from fusionkit.plugin.training import DIAGNOSIS
+from fusionkit.report.axes import Axis
+from fusionkit.report.canvas import BLUE, ORANGE, PALETTE
+from fusionkit.report.clinical import clinical_columns
+from fusionkit.report.parts import Figure, Section, panel
+from fusionkit.report.row_chart import Row, row_chart
+from fusionkit.report.subject import Subject
+from fusionkit.report.survival_chart import survival_figure
+from fusionkit.report.wording import counted, number
+from fusionkit.survival import UndefinedMetric
+
+_RISING = (BLUE, PALETTE[2], PALETTE[4], ORANGE, PALETTE[3])
+_MOST_ROWS = 15
+
+
+def subgroup_section(subject: Subject) -> Section:
+    correlations = [
+        next((own[TASK_CORRELATION] for own in notes.values() if TASK_CORRELATION in own), None)
+        for notes in subject.found("notes")
+    ]
+    noted = any(value is not None for value in correlations)
+    panels = []
+    if subject.predicts_survival and (noted or any(groups is not None for groups in subject.found("clusters"))):
+        panels += [_clusters(subject), *([_stages(subject)] if DIAGNOSIS in subject.outcomes.targets else [])]
+    return Section("Patient groups", panels + ([_task_correlation(subject, correlations)] if noted else []))
+
+
+@panel("Three groups from the selected features")
+def _clusters(subject: Subject) -> Figure:
+    found, known = subject.found("clusters"), subject.outcomes
+    if lacking := sum(groups is None for groups in found):
+        raise UndefinedMetric(f"in {counted(lacking, 'split')} the selected features do not tell three groups apart")
+    group = subject.once_each(found)
+    caption = (
+        "In each split, k-means groups the training patients by the selected features, and the groups are numbered "
+        "from the best training survival to the worst. Each test patient joins the nearest; only they are drawn."
+    )
+    groups = {f"Group {index + 1}": group == index for index in range(GROUPS)}
+    colours = BLUE, PALETTE[4], ORANGE
+    return survival_figure("k-means-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
+
+
+@panel("The same patients by stage")
+def _stages(subject: Subject) -> Figure:
+    known = subject.outcomes
+    stage = known.targets[DIAGNOSIS]
+    levels = np.unique(stage[~np.isnan(stage)])
+    if not len(levels):
+        raise UndefinedMetric("no test patient has a stage")
+    columns = clinical_columns(subject.cohort).items()
+    name = next((key for key, own in columns if np.array_equal(own[subject.rows], stage, equal_nan=True)), "stage")
+    if len(levels) <= len(_RISING):
+        groups = {f"{name.capitalize()} {level:g}": stage == level for level in levels}
+    else:
+        edges = np.unique(np.nanquantile(stage, [1 / 3, 2 / 3, 1], method="lower"))
+        groups = {f"Up to {edge:.3g}": np.searchsorted(edges, stage) == index for index, edge in enumerate(edges)}
+    colours = {2: (BLUE, ORANGE), 3: (BLUE, PALETTE[4], ORANGE)}.get(len(groups), _RISING)
+    caption = f"Grouped by the cohort's diagnosis column ({name}), for comparison."
+    if unknown := int(np.isnan(stage).sum()):
+        caption += f" It is unknown for {counted(unknown, 'patient')}, who are left out."
+    return survival_figure("stage-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
+
+
+@panel("Agreement between stage and survival")
+def _task_correlation(subject: Subject, noted: list[float | None]) -> Figure:
+    values = [value if value is not None and np.isfinite(value) else None for value in noted]
+    known = [value for value in values if value is not None]
+    if not known:
+        raise UndefinedMetric("one of the two tasks selected no feature")
+    if len(values) <= _MOST_ROWS:
+        rows = [
+            Row(name, value, [number(value, ".2f")]) for name, value in zip(subject.split_names, values, strict=True)
+        ]
+    else:
+        rows = [Row("All splits", float(np.mean(known)), [number(float(np.mean(known)), ".2f")], dots=known)]
+    drawing = row_chart(rows, Axis.around("Task correlation", [-1, 1], 4), ["Value"], reference=0)
+    caption = (
+        "The correlation, in each split, between the weights that predict stage and those that predict survival. "
+        "It is positive when the features that go with a later stage also go with a shorter survival."
+    )
+    return Figure(
+        "task-correlation", drawing, pd.DataFrame({"split": subject.split_names, TASK_CORRELATION: values}), caption
+    )
