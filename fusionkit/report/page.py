@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +26,6 @@ from fusionkit.results.folder import write_table
 from fusionkit.results.scoring import Evaluation
 from fusionkit.storage import write_whole
 
-FIGURES = "figures"
-# Lists what the report wrote under figures/, so that the next one removes that and nothing else.
-_INDEX = "index.csv"
 _TEMPLATES = Environment(
     loader=PackageLoader("fusionkit.report"),
     autoescape=True,
@@ -55,10 +51,7 @@ def write_report(
         cohort_section(best.cohort),
         methods_section(sorted(subjects, key=lambda each: each is not best), summary),
     ]
-    clear_figures(folder)
-    files = _save_figures(
-        folder / FIGURES, {"": [opening, *closing]} | {each.name: own for each, own in details.items()}
-    )
+    files = _save_figures(folder, {"": [opening, *closing]} | {each.name: own for each, own in details.items()})
     page = _TEMPLATES.get_template("report.html").render(
         summary=summary,
         verdict=verdict(subjects),
@@ -72,20 +65,6 @@ def write_report(
     write_whole(folder / "report.html", page)
 
 
-def clear_figures(folder: Path) -> None:
-    """Removes an earlier report's figures from a run's folder."""
-    root = folder / FIGURES
-    if not (root / _INDEX).is_file():
-        return
-    listed = {_INDEX, *(line.partition(",")[0] for line in (root / _INDEX).read_text().splitlines())}
-    for path in [*root.glob("*/*"), *root.glob("*"), root]:
-        if path.is_dir():
-            with suppress(OSError):
-                path.rmdir()
-        elif path.relative_to(root).as_posix() in listed:
-            path.unlink()
-
-
 def _model_sections(subject: Subject, clinic: pd.DataFrame | None, gene_sets: GeneSets | None) -> list[Section]:
     sections = []
     if subject.complete:
@@ -96,27 +75,23 @@ def _model_sections(subject: Subject, clinic: pd.DataFrame | None, gene_sets: Ge
     return [section for section in (*sections, construction_section(subject)) if section.panels]
 
 
-def _save_figures(root: Path, sections: Mapping[str, Sequence[Section]]) -> dict[Panel, str]:
+def _save_figures(folder: Path, sections: Mapping[str, Sequence[Section]]) -> dict[Panel, str]:
     """Saves each model's figures and tables in its own folder, and returns their paths without the endings."""
     files: dict[Panel, str] = {}
-    index, taken = [], {_INDEX.removesuffix(".csv")}
+    taken = set()
     for model, own in sections.items():
         for panel in (panel for section in own for panel in section.panels):
             content = panel.content
             if isinstance(content, Text) or content.data is None:
                 continue
-            stem = "/".join(
-                re.sub(r"[^\w+-]+", "-", part).strip("-+")[:60] or "x" for part in (model, content.name) if part
-            )
+            stem = "/".join(re.sub(r"[^\w+-]+", "-", part)[:60] for part in ("figures", model, content.name) if part)
+            # Some file systems ignore case.
             while stem.casefold() in taken:
                 stem += "_"
             taken.add(stem.casefold())
-            files[panel] = f"{FIGURES}/{stem}"
-            (root / stem).parent.mkdir(parents=True, exist_ok=True)
-            write_table(root / f"{stem}.csv", content.data)
-            index.append((f"{stem}.csv", model, panel.title))
+            files[panel] = stem
+            (folder / stem).parent.mkdir(parents=True, exist_ok=True)
+            write_table(folder / f"{stem}.csv", content.data)
             if isinstance(content, Figure):
-                write_whole(root / f"{stem}.svg", content.drawing.svg(panel.title))
-                index.append((f"{stem}.svg", model, panel.title))
-    write_table(root / _INDEX, pd.DataFrame(index, columns=["file", "model", "title"]))
+                write_whole(folder / f"{stem}.svg", content.drawing.svg(panel.title))
     return files
