@@ -108,4 +108,4 @@ def _statistics(subjects: Sequence[Subject], summary: Mapping[str, Any]) -> Iter
             "correction for overlapping training sets, not adjusted for the number of models."
         )
     versions = summary["versions"]
-    yield f"The analysis used fusionkit {versions['fusionkit']}, Python {versions['python']} and seed {summary['seed']}."
+    yield f"This used fusionkit {versions['fusionkit']}, Python {versions['python']} and seed {summary['seed']}."
