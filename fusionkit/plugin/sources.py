@@ -16,7 +16,7 @@ from fusionkit.errors import InputError
 from fusionkit.plugin.operators import Operator
 from fusionkit.storage import digest
 
-_LOCAL = "fusionkit_local_"
+_LOCAL = "fusionkit_local__"
 
 
 class LocalFile(NamedTuple):
@@ -34,7 +34,7 @@ class LocalFile(NamedTuple):
         linecache.cache[self.path] = (len(self.source), None, self.source.splitlines(keepends=True), self.path)
         try:
             exec(compile(self.source, self.path, "exec"), module.__dict__)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             del sys.modules[name]
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
             line = lines[-1] if lines else getattr(error, "lineno", 1)

@@ -8,6 +8,7 @@ import numpy as np
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.errors import InputError, listing, located
 from fusionkit.plugin.blocks import Block
+from fusionkit.prediction.profile import describe_columns
 from fusionkit.prediction.saved_model import SavedModel
 from fusionkit.prediction.scale import ENOUGH_ROWS, off_scale
 
@@ -116,14 +117,20 @@ class Match:
 
     def _check_scale(self, name: str, values: np.ndarray) -> None:
         profile, features = self.saved.profiles[name], self.inputs.features(name)
-        off = off_scale(values, profile)
+        seen = describe_columns(values)
+        off = off_scale(values, seen, profile)
         if not off.any():
             return
-        drawn = values[np.random.default_rng(0).integers(len(values), size=len(self._made_up[name].values))]
-        drawn = np.where(np.isnan(drawn), profile.median, drawn)
-        if not (lost := self._lost(name, off, drawn[:, off])):
+        # The same made-up patients, at the same quantiles of the new values.
+        quantiles = np.where(np.isnan(seen[0]), profile.quantiles, seen[0])
+        moved = self.inputs.made_up(
+            {**self.saved.profiles, name: replace(profile, quantiles=quantiles)}, _MADE_UP_PATIENTS
+        )[name].values
+        if not (lost := self._lost(name, off, moved[:, off])):
             return
-        culprits = self._weighty(name, off, drawn)
+        # A recipe that normalises each patient may undo a change to all features, though not one to some of them.
+        lost = min(lost, self._lost(name, np.ones_like(off), moved))
+        culprits = self._weighty(name, off, moved)
         column = features.index(culprits[0])
         now, then = values[:, column], profile.quantiles[:, column]
         message = (
@@ -134,7 +141,7 @@ class Match:
         if lost > MOST_LOST:
             self.doubts.append(f"{message}. Give it the units and normalisation of the training data")
         else:
-            self.notices.append(f"{message}. The model depends little on those features")
+            self.notices.append(f"{message}. That changes the predictions little")
 
     def _lost(self, name: str, columns: np.ndarray, values: np.ndarray) -> float:
         """The effect of putting `values` in these columns, as a share of the effect of blanking the whole input."""
@@ -156,7 +163,7 @@ class Match:
         changed[:, columns] = values
         try:
             after = self._predict(self._made_up | {name: self._made_up[name].with_values(changed)})
-        except FloatingPointError:
+        except (FloatingPointError, InputError):
             return float(np.finfo(np.float32).max)
         return float(np.mean((after - self._before) ** 2))
 

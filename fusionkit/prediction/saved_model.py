@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import safetensors.numpy
@@ -177,9 +177,13 @@ def _as_damage() -> Iterator[None]:
         raise InputError(f"the saved model is damaged: {cause:.300}") from None
 
 
+def _refuse_to_read(name: str, reader: Any) -> NoReturn:
+    raise ValueError(f"its options name the file {name}; a saved model holds all that it needs")
+
+
 def _for_prediction(fitted: Mapping[str, Any]) -> dict[str, Any]:
-    """A stage's state without the training patients' own risks, and without what only the run's outputs need."""
-    kept = {key: value for key, value in fitted.items() if key not in ("notes", "history")}
+    """A stage's state without the training patients' own risks."""
+    kept = dict(fitted)
     if "state" in kept:
         kept["state"] = {key: value for key, value in kept["state"].items() if key != "held_out_risk"}
     return kept
@@ -211,7 +215,9 @@ def _stage(entry: dict[str, Any], registry: Registry) -> Stage:
             advice = "name that file with --plugin" if step["plugin"].endswith(".py") else "install that plugin"
             raise InputError(f"needs the {kind} '{name}' of {step['plugin']}; {advice}", *registry.notices)
         operator = Intake if kind == "intake" else registry.find(kind, name)
-        options = operator.Options.model_validate(step["options"])
+        if not getattr(operator, "saveable", True):
+            raise ValueError(f"it names the {kind} '{name}', which is never saved")
+        options = operator.Options.model_validate(step["options"], context={"read": _refuse_to_read})
         wiring = step["inputs"], step["outputs"], step["target"]
         steps.append(Step(step["id"], step["node"], operator, options, *wiring, place=f"'{step['node']}'"))
     return Stage(entry["id"], tuple(steps), entry["train"] and Train.model_validate(entry["train"]))

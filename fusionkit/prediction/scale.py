@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusionkit.prediction.profile import Profile, describe_columns
+from fusionkit.prediction.profile import Profile
 
 # With fewer rows, an unusual patient could pass for a change of scale, so a feature must lie much further out.
 ENOUGH_ROWS = 10
@@ -11,10 +11,13 @@ _ENOUGH_FEATURES = 5
 _COLLAPSE = 20
 
 
-def off_scale(values: np.ndarray, profile: Profile) -> np.ndarray:
-    """For each feature, whether most of its values lie far outside the training range, or all in a sliver of it."""
+def off_scale(values: np.ndarray, seen: tuple[np.ndarray, np.ndarray], profile: Profile) -> np.ndarray:
+    """For each feature, whether most of its values lie far outside the training range, or all in a sliver of it.
+
+    `seen` is `describe_columns(values)`.
+    """
     least, low, lower, _, upper, high, most = profile.quantiles.astype(float)
-    quantiles, observed = describe_columns(values)
+    quantiles, observed = seen
     judged, enough = (most > least) & (observed > 0), observed * len(values) >= ENOUGH_ROWS
 
     def mostly_beyond(floor: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
