@@ -14,8 +14,8 @@ from fusionkit.plugin.sources import plugin_of
 from fusionkit.recipe.schema import VERBS
 
 _TEMPLATES = Path(__file__).parent / "templates" / "plugin"
-# With `fusionkit` in front, these are the names of our own packages.
-_RESERVED = ("builtins", "survival")
+# With `fusionkit` in front, the first two are the names of our own packages. YAML does not read the others as text.
+_RESERVED = ("builtins", "survival", "null", "true", "false")
 
 
 def new_plugin(

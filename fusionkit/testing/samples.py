@@ -47,6 +47,7 @@ def with_absences(blocks: dict[str, Block]) -> dict[str, Block]:
 
 
 def with_gaps(block: Block) -> Block:
-    """One value in fifty of the patients who have the block is missing."""
+    """One value in fifty of the patients who have the block is missing, but none in the last column."""
     gaps = np.random.default_rng(0).random(block.values.shape) < 0.02
+    gaps[:, -1] = False
     return block.with_values(np.where(gaps if block.is_bag else gaps & block.present[:, None], np.nan, block.values))

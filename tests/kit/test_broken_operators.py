@@ -94,7 +94,11 @@ def loss_per_event(self, raw, target, usable):
 
 BROKEN = [
     ("docstring", Centre, {"__doc__": None}),
-    ("test_patients", Centre, {"apply": lambda _, block, state: block.with_values(block.values - block.values.mean(0))}),
+    (
+        "test_patients",
+        Centre,
+        {"apply": lambda _, block, state: block.with_values(block.values - block.values.mean(0))},
+    ),
     ("inputs_unchanged", Centre, {"apply": centre_in_place}),
     ("state", Centre, {"fit": remember_on_the_class, "apply": lambda self, b, _: b.with_values(b.values - self.mean)}),
     ("seed", Centre, {"fit": lambda *_: {"mean": np.random.random()}}),

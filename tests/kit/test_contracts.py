@@ -1,18 +1,17 @@
 """Every registered operator keeps its contract, and works with every head."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
-import fusionkit_builtins
-from fusionkit import Registry
-from fusionkit.plugin.registry import KINDS
-from helpers import quick_run, simulated_cohort
-from fusionkit import InputError
-import numpy as np
 import fusionkit
-from fusionkit.testing import check_operator, sample_patients
-import pandas as pd
+import fusionkit_builtins
+from fusionkit import InputError, Registry
 from fusionkit.cohort.loading import load_cohort
+from fusionkit.plugin.registry import KINDS
 from fusionkit.recipe.schema import VERBS
+from fusionkit.testing import check_operator, sample_patients
+from helpers import quick_run
 
 REGISTRY = Registry()
 REGISTRY.add_plugin(fusionkit_builtins)

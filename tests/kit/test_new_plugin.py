@@ -20,7 +20,7 @@ def test_a_new_plugin_passes_its_own_tests(kind, tmp_path, monkeypatch):
     tests["test_the_recipe_runs_and_saves_a_model"](tmp_path / "out")
 
 
-@pytest.mark.parametrize("name", ["", "../up", "a b", "1st", "x'", "a--b", "fusionkit-", "mafb", "survival", "used"])
+@pytest.mark.parametrize("name", ["", "../up", "a b", "1st", "x'", "a--b", "fusionkit-", "mafb", "null", "used"])
 def test_bad_names_write_nothing(name, tmp_path):
     (tmp_path / "used").mkdir()
     (tmp_path / "used" / "work.txt").write_text("mine")
@@ -29,6 +29,6 @@ def test_bad_names_write_nothing(name, tmp_path):
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["used", "work.txt"]
 
 
-@pytest.mark.parametrize("name", ["json", "class", "fusion", "null", "fusionkit-thing"])
+@pytest.mark.parametrize("name", ["json", "class", "fusion", "fusionkit-thing"])
 def test_awkward_names_work(name):
     assert fusionkit.check(fusionkit.new_plugin(name) / "recipe.yaml").models["recipe"]["parameters"] > 0
