@@ -5,10 +5,12 @@ In a process of its own each gets a private environment and a log, starts while 
 caller's own Ray or MLflow alone.
 """
 
+import gc
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -75,3 +77,14 @@ def pipe_to_run() -> Connection:
     handle = int(sys.argv[-1])
     os.set_inheritable(handle, False)
     return Connection(handle)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For large imports, a fifth of whose time would go to searching their lasting objects for garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,8 +1,11 @@
 """YAML files read as plain data that remembers its lines, so that every mistake can name its place."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from os import PathLike, fspath
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -17,6 +20,10 @@ Schema = TypeVar("Schema", bound=BaseModel)
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_DEPTH = 100
+MAX_CHARACTERS = 8 * MAX_BYTES
+_PLAIN = {f"tag:yaml.org,2002:{name}" for name in ("map", "seq", "str", "int", "float", "bool", "null")}
+# Dates, a lone = and a lone << are only ever meant as text here.
+_TEXT = {f"tag:yaml.org,2002:{name}" for name in ("timestamp", "value", "merge")}
 
 
 @dataclass
@@ -61,13 +68,19 @@ def dotted(path: KeyPath) -> str:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     try:
-        if path.stat().st_size > max_bytes:
+        found = path.stat()
+        # A device or a pipe has no size, and may have no end.
+        if not S_ISREG(found.st_mode):
+            raise InputError(f"{path}: is not a file")
+        if found.st_size > max_bytes:
             raise InputError(f"{path}: is larger than the limit of {max_bytes >> 20} MiB")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise InputError(f"{str(path)!r}: {error}") from None
 
 
 def read_document(path: Path) -> Document:
@@ -77,7 +90,8 @@ def read_document(path: Path) -> Document:
 def parse_document(text: str, name: str) -> Document:
     reader = _Reader(Document(name, None))
     try:
-        root = reader.yaml.compose(text)
+        with warnings.catch_warnings(action="ignore"):
+            root = reader.yaml.compose(text)
         reader.document.data = None if root is None else reader.read(root, ())
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -85,7 +99,25 @@ def parse_document(text: str, name: str) -> Document:
         raise InputError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}") from None
     except RecursionError:
         raise InputError(f"{name}: is nested more than {MAX_DEPTH} levels deep") from None
+    except InputError:
+        raise
+    except (ValueError, OverflowError, AssertionError) as error:
+        raise InputError(f"{name}: not valid YAML: {error}") from None
     return reader.document
+
+
+def plain(value: Any, name: str, depth: int = 0) -> Any:
+    """Data given from Python, as a file would have given them: tuples, arrays and paths become lists and text."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"{name}: is nested more than {MAX_DEPTH} levels deep")
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, name, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item, name, depth + 1) for item in value]
+    if value is None or isinstance(value, str | int | float | PathLike):
+        return fspath(value) if isinstance(value, PathLike) else value
+    raise InputError(f"{name}: holds a {type(value).__name__}; use numbers, text, lists and dicts")
 
 
 class _Reader:
@@ -93,21 +125,41 @@ class _Reader:
         self.yaml = YAML(typ="safe", pure=True)
         self.document = document
         self.values = 0
+        self.characters = 0
 
     def read(self, node: Node, path: KeyPath, depth: int = 0) -> Any:
-        self.values += 1
-        if self.values > MAX_VALUES:
-            raise InputError(f"{self.document.name}: expands to more than {MAX_VALUES:,} values")
+        self._count(node)
         if depth > MAX_DEPTH:
             raise RecursionError
+        if str(node.tag) not in _PLAIN | _TEXT:
+            raise InputError(f"{self._place(node)}: the tag {node.tag} is not allowed; write plain values")
         self.document.places.setdefault(path, self._place(node))
         if isinstance(node, MappingNode):
             return self._mapping(node, path, depth + 1)
         if isinstance(node, SequenceNode):
             return [self.read(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]
-        if str(node.tag).endswith(":timestamp"):
-            return node.value
-        return self.yaml.constructor.construct_object(node)
+        try:
+            return node.value if str(node.tag) in _TEXT else self._scalar(node)
+        except (ValueError, LookupError):
+            kind = str(node.tag).rpartition(":")[2]
+            raise InputError(f"{self._place(node)}: {node.value!r:.60} cannot be read as {kind}") from None
+
+    def _scalar(self, node: Node) -> Any:
+        value = self.yaml.constructor.construct_object(node)
+        if isinstance(value, int) and value.bit_length() > 63:
+            raise ValueError
+        if isinstance(value, str):
+            # An escape such as \ud800 makes text that can be neither printed nor saved.
+            value.encode()
+        return value
+
+    def _count(self, node: Node) -> None:
+        """Aliases let a small file stand for a huge one."""
+        self.values += 1
+        self.characters += len(node.value) if isinstance(node.value, str) else 0
+        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
+            limits = f"{MAX_VALUES:,} keys and values, or {MAX_CHARACTERS:,} characters"
+            raise InputError(f"{self.document.name}: expands to more than the limit of {limits}")
 
     def _mapping(self, node: MappingNode, path: KeyPath, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -116,8 +168,11 @@ class _Reader:
             key = key_node.value
             if not isinstance(key, str):
                 raise InputError(f"{self._place(key_node)}: a key must be plain text")
-            if key == "<<" and isinstance(value, MappingNode):
-                merged |= self.read(value, path, depth)
+            self._count(key_node)
+            parents = value.value if isinstance(value, SequenceNode) else [value]
+            if key == "<<" and all(isinstance(parent, MappingNode) for parent in parents):
+                for parent in parents:
+                    merged = self.read(parent, path, depth) | merged
             elif key in own:
                 first = self.document.place((*path, key))
                 self.document.problems.append(f"{self._place(key_node)}: duplicate key '{key}' (first at {first})")

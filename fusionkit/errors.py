@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# Comparing two names takes time in the product of their lengths.
+_LONGEST_NAME = 200
+
 
 class InputError(ValueError):
     """One or more mistakes in a recipe, a cohort or a command. The command line exits with status 2."""
@@ -58,6 +61,6 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
 def hint(name: object, valid: Iterable[object]) -> str:
     """A sentence that offers the nearest valid name, or else lists the valid ones."""
     names = {str(option).casefold(): str(option) for option in valid}
-    if nearest := get_close_matches(str(name).casefold(), names, n=1):
+    if nearest := get_close_matches(str(name).casefold()[:_LONGEST_NAME], names, n=1):
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {listing(names.values(), 15)}." if names else "There are none."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fusionkit.documents import Document, KeyPath, parse_document
+from fusionkit.documents import MAX_DEPTH, Document, KeyPath, parse_document, plain
 from fusionkit.errors import InputError
 from fusionkit.recipe.schema import VERBS
 from fusionkit.recipe.spaces import is_space
@@ -22,7 +22,9 @@ def overlay(base: Document, changes: Document) -> Document:
 def parse_overrides(overrides: Overrides) -> list[Document]:
     """Each `key.path=value`, or each item of a dict, as a small recipe of its own."""
     if isinstance(overrides, Mapping):
-        return [_nest(path, value) for path, value in overrides.items()]
+        return [
+            _nest(path, value if path == "data" else plain(value, f"set '{path}'")) for path, value in overrides.items()
+        ]
     documents = []
     for text in [overrides] if isinstance(overrides, str) else overrides:
         path, equals, value = text.partition("=")
@@ -34,6 +36,8 @@ def parse_overrides(overrides: Overrides) -> list[Document]:
 
 def _nest(path: str, value: Any) -> Document:
     keys = tuple(path.split("."))
+    if len(keys) > MAX_DEPTH:
+        raise InputError(f"--set: a path has more than {MAX_DEPTH} parts")
     for key in reversed(keys):
         value = {key: value}
     return Document("--set", value, {keys: "--set"})

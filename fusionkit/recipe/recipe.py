@@ -1,12 +1,14 @@
 """A recipe with its parents and overrides merged in."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from fusionkit.documents import Document, read_document
+from fusionkit.documents import Document, plain, read_document
 from fusionkit.errors import InputError, Problems, hint
 from fusionkit.plugin.registry import Registry
 from fusionkit.recipe.merging import Overrides, overlay, parse_overrides
@@ -14,7 +16,7 @@ from fusionkit.recipe.schema import VERBS, Settings
 from fusionkit.recipe.spaces import Candidate, Space, fill, find_spaces
 
 RecipeSource = str | PathLike[str] | Mapping[str, Any]
-_MAX_PARENTS = 50
+MAX_PARENTS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +75,20 @@ def load_recipes(sources: Sequence[RecipeSource], registry: Registry, overrides:
 
 def find_recipe(name: str, registry: Registry, folder: Path = Path(), child: Path | None = None) -> Path:
     """A file, or else a shipped recipe. A file may extend the shipped recipe whose name it shares."""
-    for path in (folder / Path(name).expanduser(), *([folder / f"{name}.yaml"] if child else [])):
-        if path.is_file() and path.resolve() != child:
+    for path in (_file(folder, name), child and _file(folder, f"{name}.yaml")):
+        if path and path.resolve() != child:
             return path
     if (shipped := name.removesuffix(".yaml").removeprefix("recipes/")) in registry.recipes:
         return registry.recipes[shipped]
-    nearby = [path.name for path in (folder / name).parent.glob("*.yaml")]
+    beside = (folder / name).parent
+    nearby = [path.name for path in beside.glob("*.yaml")] if os.path.isdir(beside) else []  # noqa: PTH112
     raise InputError(f"'{name}' is neither a file nor a shipped recipe. {hint(name, [*registry.recipes, *nearby])}")
+
+
+def _file(folder: Path, name: str) -> Path | None:
+    """Unlike pathlib, `os.path` does not raise on a name that is too long or on an unknown ~user."""
+    path = folder / os.path.expanduser(name.replace("\0", "\\0"))  # noqa: PTH111
+    return path if os.path.isfile(path) else None  # noqa: PTH113
 
 
 class _Loader:
@@ -89,12 +98,17 @@ class _Loader:
         self.data: tuple[Any, Path] = (None, Path())
         if isinstance(source, Mapping):
             self.name = str(source.get("name", "model"))
-            keys = {key: value for key, value in source.items() if key != "name"}
-            self.document = self._with_parents(Document(f"recipe '{self.name}'", keys), Path(), ())
+            title = f"recipe '{self.name}'"
+            keys = plain({key: value for key, value in source.items() if key not in ("name", "data")}, title)
+            self.document = self._with_parents(Document(title, keys | {"data": source.get("data")}), Path(), ())
         else:
             path = find_recipe(fspath(source), registry)
             self.name = path.stem
             self.document = self._with_parents(read_document(path), path.parent, (path.resolve(),))
+        if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,119}", self.name):
+            raise InputError(
+                f"{self.name!r:.60} cannot name a model's folder: at most 120 characters, no / or first dot"
+            )
 
     def has_nodes_of(self, change: Document) -> bool:
         nodes, own = change.data.get("model"), self.document.data.get("model")
@@ -121,7 +135,7 @@ class _Loader:
             path = find_recipe(str(parent), self.registry, folder, lineage[-1] if lineage else Path())
         except InputError as error:
             raise InputError(document.problem(("extends",), str(error))) from None
-        if path.resolve() in lineage or len(lineage) > _MAX_PARENTS:
+        if path.resolve() in lineage or len(lineage) > MAX_PARENTS:
             circle = " -> ".join(file.name for file in (*lineage, path))
             raise InputError(document.problem(("extends",), f"recipes extend each other without end: {circle}"))
         base = self._with_parents(read_document(path), path.parent, (*lineage, path.resolve()))
@@ -133,8 +147,8 @@ class _Loader:
         keys = dict(document.data)
         plugins = keys.pop("plugins", None) or []
         for name in plugins if isinstance(plugins, list) else [plugins]:
-            if not (path := folder / Path(str(name)).expanduser()).is_file():
-                raise InputError(document.problem(("plugins",), f"there is no file {path}"))
+            if not (path := _file(folder, str(name))):
+                raise InputError(document.problem(("plugins",), f"there is no file {folder / str(name)}"))
             self.plugins.append(path.resolve())
         if (data := keys.pop("data", None)) is not None:
             if not isinstance(data, str | PathLike | dict):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from fusionkit.documents import Document, KeyPath, dotted
 from fusionkit.errors import InputError, Problems
 
 KINDS = ("choice", "uniform", "loguniform", "randint")
+# Every listed value is compiled once, to check it.
+MAX_LISTED = 2000
 Candidate = dict[str, Any]
 """One value for each search space of a recipe, by its dotted path."""
 
@@ -34,7 +36,7 @@ class Space:
         low, high = self.values
         if self.kind == "randint":
             return int(random.integers(low, high, endpoint=True))
-        return random.uniform(low, high) if self.kind == "uniform" else low * (high / low) ** random.random()
+        return random.uniform(low, high) if self.kind == "uniform" else _geometric(low, high, random.random())
 
     def probes(self) -> list[Any]:
         """Values which, if valid, show the whole space to be."""
@@ -56,15 +58,21 @@ def find_spaces(document: Document) -> list[Space]:
             if mistake := _mistake(space):
                 raise InputError(document.problem(path, mistake))
             spaces.append(space)
+    if (listed := sum(len(space.values) for space in spaces)) > MAX_LISTED:
+        problems.add(f"{document.name}: its search spaces list {listed:,} values; the limit is {MAX_LISTED:,}")
+    if len({space.name for space in spaces}) < len(spaces):
+        problems.add(f"{document.name}: two search spaces have the same dotted path; take the dots out of their keys")
     problems.raise_any()
     return spaces
 
 
 def fill(data: dict[str, Any], spaces: list[Space], candidate: Mapping[str, Any]) -> dict[str, Any]:
-    filled = deepcopy(data)
+    """Shares with `data` every part that has no search space in it."""
+    filled = dict(data)
     for space in spaces:
         parent: Any = filled
         for key in space.path[:-1]:
+            parent[key] = copy(parent[key])
             parent = parent[key]
         parent[space.path[-1]] = deepcopy(candidate[space.name])
     return filled
@@ -86,8 +94,16 @@ def _mistake(space: Space) -> str | None:
     if space.kind == "choice":
         return "a choice cannot hold another search space" if any(_walk(space.values, space.path)) else None
     numbers = int if space.kind == "randint" else int | float
-    if len(space.values) != 2 or not all(isinstance(end, numbers) and math.isfinite(end) for end in space.values):
+    if len(space.values) != 2 or not all(_is_end(end, numbers) for end in space.values):
         return f"`{space.kind}` takes [low, high], two {'whole ' * (space.kind == 'randint')}numbers"
     if not space.values[0] < space.values[1]:
         return "the low end must come first"
     return "`loguniform` needs ends above zero" if space.kind == "loguniform" and space.values[0] <= 0 else None
+
+
+def _is_end(value: Any, numbers: Any) -> bool:
+    return isinstance(value, numbers) and not isinstance(value, bool) and abs(value) < 2**63
+
+
+def _geometric(low: float, high: float, share: float) -> float:
+    return min(max(low ** (1 - share) * high**share, low), high)

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from queue import Queue
 from typing import Any
 
-from fusionkit.companion import pipe_to_run
+from fusionkit.companion import loading, pipe_to_run
 from fusionkit.results.mlflow_runs import Store
 from fusionkit.results.store import database_file
 
@@ -28,7 +28,8 @@ def main(pipe: Connection) -> None:
     unbroken = threading.Lock()
     threading.Thread(target=_listen, args=(pipe, inbox, unbroken), daemon=True).start()
     uri, upload_patient_data = inbox.get()
-    store, opened = _open(uri, unbroken), time.monotonic()
+    with loading():
+        store, opened = _open(uri, unbroken), time.monotonic()
     folder, baseline = inbox.get()
     if isinstance(store, str) and time.monotonic() - opened > _STALE_SECONDS:
         store = _open(uri, unbroken)

@@ -46,7 +46,8 @@ class Schedule:
             return self._ask(split)
         jobs = self._refit(split, [split])
         if None not in self.searchers and all(len(self.trials[each]) == self.count for each in self.searchers):
-            jobs += self._refit(None, list(self.searchers))
+            # First, because it has the most patients and may have to fit its selections.
+            jobs = self._refit(None, list(self.searchers)) + jobs
         return jobs
 
     def _ask(self, split: int | None) -> list[Job]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from fusionkit.companion import pipe_to_run
+from fusionkit.companion import loading, pipe_to_run
 from fusionkit.errors import InputError, RunError
 
 
@@ -21,7 +21,8 @@ def main(pipe: Connection, folder: Path) -> None:
     inbox: Queue[Any] = Queue()
     threading.Thread(target=_listen, args=(pipe, inbox, folder), daemon=True).start()
     try:
-        from fusionkit.trials.tune_experiment import run_experiment
+        with loading():
+            from fusionkit.trials.tune_experiment import run_experiment
 
         run_experiment(inbox, pipe.send, folder)
     except (InputError, RunError) as error:

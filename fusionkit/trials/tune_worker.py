@@ -3,6 +3,7 @@
 import os
 import pickle
 import subprocess
+import sys
 import tempfile
 import time
 from importlib import import_module
@@ -12,6 +13,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from fusionkit.companion import loading
 from fusionkit.errors import RunError
 
 # All idle workers together report to Tune at most this often a second.
@@ -37,7 +39,9 @@ class Worker(tune.Trainable):
             time.sleep(self.pause)
             return {"answers": []}
         try:
-            import_module("fusionkit.trials.shipment")
+            if "fusionkit.trials.batches" not in sys.modules:
+                with loading():
+                    import_module("fusionkit.trials.batches")
             return {"answers": [self._run()] if self.config["batch"] else []}
         except Exception as error:
             node = ray.util.get_node_ip_address()
