@@ -69,7 +69,7 @@ class Companion:
         self.log.seek(0)
         said = "".join(self.log.readlines()[-_LAST_LINES:]).rstrip()
         return RunError(
-            f"{self.title} stopped, and the same command resumes the work." + f" It said:\n{said}" * bool(said)
+            f"{self.title} stopped unexpectedly; try the same command again." + f" It said:\n{said}" * bool(said)
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from fusionkit.prediction.mlflow_model import DESCRIPTION, log_model, stores_patients
 from fusionkit.results.folder import SUMMARY, RunFolder, from_cell
 from fusionkit.results.privacy import is_score, shareable_error, shareable_summary
 from fusionkit.results.store import database_file, uri_from_its_folder
@@ -79,8 +80,11 @@ class Store:
         held_back = []
         for name in RunFolder(folder).files():
             if name.parts[0] == "models":
-                continue
-            if private:
+                if name.name == DESCRIPTION and private and stores_patients(folder / name.parent):
+                    held_back.append(str(name.parent))
+                elif name.name == DESCRIPTION:
+                    log_model(self.client, run, folder / name.parent)
+            elif private:
                 held_back.append(name.parts[0])
             else:
                 self.client.log_artifact(run, str(folder / name), "/".join(name.parts[:-1]) or None)

@@ -1,5 +1,4 @@
 import pytest
-
 from faults.rig import Scene
 
 

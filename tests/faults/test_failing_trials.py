@@ -3,8 +3,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-
 from faults.rig import NETWORK
+
 from fusionkit import Registry, RunError
 from fusionkit.cli.main import main
 from fusionkit.recipe.recipe import load_recipes
@@ -88,7 +88,9 @@ def test_quick_jobs_travel_together_and_one_that_kills_workers_fails_alone(scene
     study = prepare_study(load_recipes([recipe], registry), registry, "cohort", None, 0)
     schedule, workers = Schedule(study, "model"), MortalWorkers(study, resources, room)
     work_through({"model": schedule}, workers, Journal(Path("jobs"), study), lambda *_: None)
-    failed = {number: result.error for own in schedule.trials.values() for number, result in own.items() if result.error}
+    failed = {
+        number: result.error for own in schedule.trials.values() for number, result in own.items() if result.error
+    }
     assert failed == {30: "its worker died 3 times; it may have run out of memory"}
     assert [len(own) for own in schedule.trials.values()] == [40, 40]
     assert not any(result.error for result in schedule.refits.values())

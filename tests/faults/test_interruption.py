@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from faults.rig import SEARCH, exit_status, forked, results, wait_for
+
 from fusionkit import InputError, RunError
 from fusionkit.cli.main import main
 from fusionkit.graph.cache import StepCache

@@ -1,0 +1,52 @@
+"""The companion process behind `fusionkit ui`: it runs MLflow's server until the command ends, however that ends."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from multiprocessing.connection import Connection
+
+from fusionkit.companion import pipe_to_run
+from fusionkit.results.store import database_file, uri_from_its_folder
+
+HOST = "127.0.0.1"
+
+
+def main(pipe: Connection) -> None:
+    uri, port = pipe.recv()
+    database = database_file(uri)
+    # Not a flag, because other users can read a command line and the URI may hold a password.
+    os.environ["MLFLOW_BACKEND_STORE_URI"] = uri_from_its_folder(database) if database else uri
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    flags = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-m", "mlflow", "server", *flags], cwd=database and database.parent
+    )
+    threading.Thread(target=_end_with, args=(pipe,), daemon=True).start()
+    while server.poll() is None and not _answers(port):
+        time.sleep(0.2)
+    if server.poll() is None:
+        pipe.send("serving")
+    server.wait()
+    os.killpg(0, signal.SIGTERM)
+
+
+def _end_with(pipe: Connection) -> None:
+    with suppress(EOFError, OSError):
+        pipe.recv()
+    os.killpg(0, signal.SIGTERM)
+
+
+def _answers(port: int) -> bool:
+    with closing(HTTPConnection(HOST, port, timeout=2)) as connection, suppress(OSError, HTTPException):
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+if __name__ == "__main__":
+    main(pipe_to_run())
