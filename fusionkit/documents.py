@@ -1,9 +1,11 @@
 """YAML files read as plain data that remembers its lines, so that every mistake can name its place."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike, fspath
+from os.path import expanduser
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, TypeVar, get_args
@@ -32,6 +34,8 @@ class Document:
     data: Any
     places: dict[KeyPath, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    # What was read from the files that options name. It travels to workers, which may lack the files.
+    files: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def place(self, path: KeyPath) -> str:
         """The file and line of the value at `path`, or of the nearest value around it."""
@@ -43,10 +47,21 @@ class Document:
         return ": ".join(filter(None, [self.place(path), dotted(path), message]))
 
     def validate(self, schema: type[Schema], value: Any, path: KeyPath = ()) -> Schema:
+        """A validator reads a file that the value names with `info.context["read"](name, parse)`."""
         try:
-            return schema.model_validate(value)
+            return schema.model_validate(value, context={"read": partial(self._read_named, value, path)})
         except ValidationError as error:
             raise InputError(*(self._explain(schema, path, detail) for detail in error.errors())) from None
+
+    def _read_named(self, value: Any, path: KeyPath, name: str, parse: Callable[[Path], Any]) -> Any:
+        """A path starts at the file that it is written in, or else at the working folder."""
+        keys = [key for key, item in value.items() if item == name] if isinstance(value, dict) else []
+        written_in, _, _ = self.place((*path, *keys[:1])).rpartition(", line ")
+        folder = Path(written_in).parent
+        key = (str(folder / name), parse.__qualname__)
+        if key not in self.files:
+            self.files[key] = parse(folder / expanduser(name))  # noqa: PTH111
+        return self.files[key]
 
     def _explain(self, schema: type[BaseModel], path: KeyPath, detail: Any) -> str:
         *parents, key = detail["loc"] or [None]

@@ -4,10 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
+from fusionkit.errors import InputError
 from fusionkit.recipe.spaces import Candidate
 from fusionkit.trials.jobs import Job, Result
 from fusionkit.trials.search import candidate_count, make_searcher, search_method
 from fusionkit.trials.study import Study
+
+MAX_TRIALS = 1_000_000
 
 
 class Schedule:
@@ -21,6 +24,8 @@ class Schedule:
         self.model = model
         recipe = study.recipes[model]
         self.count = candidate_count(recipe)
+        if (trials := self.count * len(study.splits)) > MAX_TRIALS:
+            raise InputError(f"{model}: {trials:,} trials over all splits; the limit is {MAX_TRIALS:,}")
         self.splits: list[int | None] = [*range(len(study.splits)), None]
         searched = self.splits if search_method(recipe) == "optuna" else self.splits[:-1]
         self.searchers = {split: make_searcher(recipe, study.seed, split) for split in searched} if self.count else {}

@@ -29,7 +29,8 @@ def test_a_trial_that_raises_or_gives_nan_or_runs_out_of_memory_is_reported_and_
 
 def test_a_network_that_diverges_is_a_failed_trial(scene):
     train = {"epochs": 20, "learning_rate": {"choice": [1e30, 0.01]}, "precision": "float32"}
-    trials = scene.run(NETWORK | {"train": train, "search": {}}).trials.query("model == 'model'")
+    model = NETWORK["model"] | {"hidden": {"encode": "mlp", "inputs": "joint", "with": {"activation": "none"}}}
+    trials = scene.run(NETWORK | {"model": model, "train": train, "search": {}}).trials.query("model == 'model'")
     assert list(trials["error"].notna()) == [True, False, True, False]
     assert list(trials["chosen"]) == [False, True, False, True]
 
