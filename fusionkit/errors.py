@@ -52,6 +52,15 @@ def located(place: str) -> Iterator[None]:
         raise InputError(*(f"{place}: {problem}" for problem in error.args)) from None
 
 
+@contextmanager
+def with_notices(notices: Iterable[str]) -> Iterator[None]:
+    """Adds what may explain any mistake raised inside, such as a plugin that did not load."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*error.args, *notices) from None
+
+
 def listing(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fusionkit.cohort.loading import Data
 from fusionkit.commands.display import Display, results_text
-from fusionkit.errors import InputError, RunError, listing
+from fusionkit.errors import InputError, RunError, listing, with_notices
 from fusionkit.evaluation.scores import choose_horizon
 from fusionkit.evaluation.splits import Folds
 from fusionkit.gene_sets import read_gene_sets
@@ -84,11 +84,9 @@ def run(
         raise InputError("name at least one recipe")
     stopwatch, display, uri = Stopwatch(), Display(quiet), resolve_uri(tracking_uri)
     registry = registry or Registry.installed()
-    loaded, extras = (
-        load_recipes(recipes, registry, set),
-        Extras(report, read_gene_sets(gene_sets) if gene_sets else None),
-    )
-    with ExitStack() as held:
+    extras = Extras(report, read_gene_sets(gene_sets) if gene_sets else None)
+    with with_notices(registry.notices), ExitStack() as held:
+        loaded = load_recipes(recipes, registry, set)
         launcher = held.enter_context(closing(Launcher(Resources.find(workers, device, address), loaded, display.warn)))
         study = prepare_study(loaded, registry, data, folds, seed)
         key = digest(study.model_keys)

@@ -55,7 +55,8 @@ def _start(resources: Resources, folder: Path) -> Resources:
         num_gpus=resources.gpus,
         include_dashboard=False,
         log_to_driver=False,
-        _temp_dir=str(folder),
+        # Ray opens its folder to all users, and may spill data there, so it lies inside a private one.
+        _temp_dir=str(folder / "ray"),
     )
     return resources
 

@@ -1,9 +1,12 @@
 """What the fault tests share: a tiny study, ways to run it in other processes, and ways to wait."""
 
+import itertools
 import json
 import multiprocessing
 import os
+import resource
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -110,6 +113,19 @@ def forked(arguments, prepare=None, *prepare_arguments):
     finally:
         process.kill()
         process.join()
+
+
+def kill_at_rename(number):
+    renames = itertools.count()
+    sys.addaudithook(
+        lambda event, _: event == "os.rename" and next(renames) == number and os.kill(os.getpid(), signal.SIGKILL)
+    )
+
+
+def cap(gibibytes, seconds):
+    memory = psutil.Process().memory_info().vms + (gibibytes << 30)
+    resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 def exit_status(process):

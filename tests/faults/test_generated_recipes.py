@@ -1,4 +1,4 @@
-"""Any recipe gives a sound result or a clear error. Recipes are made from the registry, so new operators are covered."""
+"""Any recipe gives a sound result or a clear error. They are made from the registry, to cover every operator."""
 
 import itertools
 import json
@@ -103,8 +103,7 @@ def test_a_generated_graph_gives_scores_that_its_predictions_bear_out():
 
 WORDS = st.sampled_from(
     [*VERBS, "graph", "inputs", "with", "each", "only", "train", "output", "model", "extends", "data", "evaluate"]
-    + ["choice", "uniform", "randint", "modalities", "clinical", "risk", "cox", "mlp", "", ".", "a.b", "?", "0"]
-)
+) | st.sampled_from(["choice", "uniform", "randint", "modalities", "clinical", "risk", "cox", "", ".", "a.b", "?", "0"])
 JUNK = st.recursive(
     st.one_of(WORDS, st.none(), st.booleans(), st.integers(-1, 3), st.sampled_from([0.5, np.nan, np.inf, 10**18])),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),

@@ -3,11 +3,10 @@ import itertools
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
-from faults.rig import SEARCH, exit_status, forked, results, wait_for
+from faults.rig import SEARCH, exit_status, forked, kill_at_rename, results, wait_for
 
 from fusionkit import InputError, RunError
 from fusionkit.cli.main import main
@@ -32,13 +31,6 @@ def interrupt(scene, monkeypatch, **options):
         patch.setattr(RunFolder, "replacing", lambda _: signal.raise_signal(signal.SIGINT))
         scene.run(**options)
     scene.fits(forget=True)
-
-
-def kill_at_rename(number):
-    renames = itertools.count()
-    sys.addaudithook(
-        lambda event, _: event == "os.rename" and next(renames) == number and os.kill(os.getpid(), signal.SIGKILL)
-    )
 
 
 def assert_resumes(scene, out, uninterrupted):

@@ -41,7 +41,8 @@ def test_two_workers_outlive_a_kill_and_a_raising_trial_and_agree_with_none(scen
     assert parent.info.status == "FINISHED"
     assert {child.data.tags["mlflow.parentRunId"] for child in children} == {parent.info.run_id}
     own = [child for child in children if child.data.params["model"] == "model"]
-    assert len(children) == 12
+    # Optuna also searches for the refit on all patients.
+    assert len(children) == 2 * 3 + 3 * 3
     assert sorted((c.data.params["fold"], c.data.params["model.risk.with"], c.info.status) for c in own) == sorted(
         (fold, str(options), "FAILED" if "fault" in options else "FINISHED") for fold in "01" for options in faults
     )

@@ -1,13 +1,11 @@
 import json
 import os
 import re
-import resource
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
-from faults.rig import NETWORK, exit_status, forked
+from faults.rig import NETWORK, cap, exit_status, forked
 
 import fusionkit
 from fusionkit import InputError
@@ -73,12 +71,6 @@ RECIPES = {
     "long path": (f"extends: {'x' * 5000}/y", "neither a file nor"),
     "null": (COX + 'plugins: ["~nobody-at-all/\\0"]', "there is no file"),
 }
-
-
-def cap(gibibytes, seconds):
-    memory = psutil.Process().memory_info().vms + (gibibytes << 30)
-    resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 def assert_refused(arguments, message):
