@@ -17,11 +17,11 @@ import numpy as np
 
 from fusionkit.graph.fitting import Fitting
 from fusionkit.graph.model import Model
-from fusionkit.graph.plan import Plan
+from fusionkit.graph.plan import Plan, source_wire
 from fusionkit.graph.shortlist import ranked_columns
 from fusionkit.plugin.blocks import Block
 from fusionkit.plugin.training import SURVIVAL
-from fusionkit.plugin.wiring import FEATURES
+from fusionkit.plugin.wiring import FEATURES, MAIN
 from fusionkit.storage import derive_seed
 
 # Predictions to spend on features: as many as hold this many values, within these bounds.
@@ -38,15 +38,14 @@ Feature = tuple[str, str]
 
 
 def prepared_inputs(plan: Plan) -> dict[str, str]:
-    """The wires on which transforms and selectors hand their work to the rest of the plan, with their blocks' names."""
+    """The wires on which transforms and selectors hand their work to the rest of the plan, with their modalities."""
     prepared = plan.preparation()
-    return {
-        wire: name
-        for step in plan.steps
-        for port in sorted(step.inputs, key=lambda port: port == FEATURES)
-        for name, wire in step.inputs[port].items()
-        if wire in prepared and step.writes[0] not in prepared
-    }
+    modality = {wire: wire.removeprefix(source_wire("")) for wire in plan.sources}
+    for step in plan.steps:
+        if step.writes[0] in prepared:
+            modality |= {wire: modality[step.inputs[FEATURES][name]] for name, wire in step.outputs[MAIN].items()}
+    handed = (wire for step in plan.steps if step.writes[0] not in prepared for wire in step.reads)
+    return {wire: modality[wire] for wire in handed if wire in prepared}
 
 
 def attributions(fitting: Fitting, test: Mapping[str, Block], predicted: np.ndarray) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def examine(fitting: Fitting, test: Mapping[str, Block]) -> tuple[dict[str, np.n
     attention, selections = _attention_wires(model), _joint_selections(model)
     values = model.evaluate(test, [*plan.predictions.values(), *prepared_inputs(plan), *attention, *selections])
     predictions = {target: values[wire].values for target, wire in plan.predictions.items()}
-    found = findings(model, test) | {
+    found = _recorded(model) | {
         ATTENTION: [row for wire, place in attention.items() for row in _mean_weights(*place, values[wire])],
         "clusters": cluster_groups(fitting, values, selections) if selections and plan.predicts_survival else None,
     }
@@ -38,7 +38,7 @@ def examine(fitting: Fitting, test: Mapping[str, Block]) -> tuple[dict[str, np.n
     return predictions, found
 
 
-def findings(model: Model, test: Mapping[str, Block]) -> dict[str, Any]:
+def _recorded(model: Model) -> dict[str, Any]:
     selected = []
     for stage in model.plan.stages:
         for name, chosen in model.fitted[stage.id].get("selected", {}).items():

@@ -24,7 +24,7 @@ def accuracy_section(subject: Subject, clinic: pd.DataFrame | None) -> Section:
     return Section("Accuracy over time", [_calibration(subject), _auc(subject, clinic)])
 
 
-@panel("Predicted against observed")
+@panel("Calibration: predicted against observed")
 def _calibration(subject: Subject) -> Figure:
     evaluation, known = subject.evaluation, subject.outcomes
     horizon = evaluation.horizon
@@ -89,7 +89,7 @@ def auc_over_time(subject: Subject) -> pd.DataFrame:
     return pd.DataFrame({"model": subject.name, "time": times, "auc": means, "splits": list(map(len, found))})
 
 
-@panel("Telling early events from late")
+@panel("Time-dependent AUC")
 def _auc(subject: Subject, clinic: pd.DataFrame | None) -> Figure:
     own = auc_over_time(subject)
     if not own["splits"].any():
@@ -109,7 +109,7 @@ def _auc(subject: Subject, clinic: pd.DataFrame | None) -> Figure:
             fill = colour if point.splits == len(subject.splits) else "#fff"
             plot.dot(plot.x(point.time), plot.y(point.auc), fill, 2.8, stroke=colour, stroke_width=1.3)
     caption = (
-        "Time-dependent AUC: how often a patient who had the event by a given time has a higher risk than one who had "
+        "How often a patient who had the event by a given time has a higher risk than one who had "
         "not. Mean over splits, weighted for censoring; 0.5 is chance."
     )
     if (own["splits"] < len(subject.splits)).any():

@@ -76,7 +76,7 @@ def _gains(subjects: Sequence[Subject]) -> Figure:
     }
     rows, data = _estimates(per_split, signed)
     drawing = row_chart(rows, "C-index minus the clinical model's", ["Mean"], reference=0)
-    caption = "Split by split, on the same test patients. A gain is shown only if the whole interval is right of zero."
+    caption = "Split by split, on the same test patients. A gain counts only if its whole interval is right of zero."
     return Figure("gain-over-clinical", drawing, data, caption)
 
 
@@ -152,15 +152,20 @@ def _external(subjects: Sequence[Subject]) -> Table:
     ]
     metrics = {key: label for key, label in _METRICS.items() if any(key in own for _, _, own in entries)}
     rows = [
-        [name, model, f"{own['patients']:,}", f"{own['events']:,}", *(_plain(own.get(key)) for key in metrics)]
+        [name, model, f"{own['patients']:,}", f"{own['events']:,}", *(_plain(own, key) for key in metrics)]
         for name, model, own in sorted(entries, key=lambda entry: entry[0])
     ]
     caption = "Each model as refitted on all of this cohort, applied unchanged to patients from elsewhere."
+    for name, key, reason in dict.fromkeys(
+        (name, key, reason) for name, _, own in entries for key, reason in own.get("undefined", {}).items()
+    ):
+        caption += f" {_METRICS.get(key, key)} is undefined in {name}: {reason}."
     return Table(["Cohort", "Model", "Patients", "Events", *metrics.values()], rows, caption, labels=2, wide=True)
 
 
-def _plain(score: Any) -> str:
-    """A score is a number, an estimate with an interval, or the reason why there is none."""
+def _plain(scores: Mapping[str, Any], key: str) -> str:
+    """A score is a number or an estimate with an interval."""
+    score = scores.get(key)
     if isinstance(score, Mapping):
-        return number(score.get("mean")) + (f" ({span(score)})" if score.get("low") is not None else "")
-    return f"undefined: {score}" if isinstance(score, str) else number(score)
+        return number(score["mean"]) + (f" ({span(score)})" if score.get("low") is not None else "")
+    return number(score) if key in scores else ""

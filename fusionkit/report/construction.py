@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fusionkit.graph.findings import TASK_CORRELATION
-from fusionkit.graph.outline import outline
 from fusionkit.report.axes import Axis, Plot
 from fusionkit.report.canvas import BLUE, ORANGE
-from fusionkit.report.graph_chart import graph_chart, with_inputs
+from fusionkit.report.graph_chart import boxes_of, graph_chart
 from fusionkit.report.modules import MEMBERS
 from fusionkit.report.parts import Figure, Panel, Section, Table, panel
 from fusionkit.report.subject import Subject
@@ -46,7 +45,7 @@ def construction_section(subject: Subject) -> Section:
 
 @panel("From data to prediction")
 def _graph(subject: Subject) -> Figure:
-    boxes = with_inputs(outline(subject.plan), {name: block.width for name, block in subject.cohort.blocks.items()})
+    boxes = boxes_of(subject.plan, {name: block.width for name, block in subject.cohort.blocks.items()})
     records = [
         (box.node, box.kind, box.operator, "; ".join(box.reads), name, width)
         for box in boxes
@@ -105,13 +104,13 @@ def _settings(subject: Subject) -> list[Panel]:
     if failed := subject.summary["failed_trials"]:
         caption += f" {counted(failed, 'trial')} of the search failed, and could not be chosen."
     grid = [
-        ["Split", *columns[1:]],
+        ["", *columns[1:]],
         *([_written(record.get(key)) for key in columns] for record in records[:_MOST_SPLITS]),
     ]
     header, *rows = [list(row) for row in zip(*grid, strict=True)] if len(columns) > len(grid) else grid
     data = pd.DataFrame(records, columns=columns)
     return [
-        Panel("Settings in each split", Table(header, rows, caption, wide=len(header) > 4, name="settings", data=data))
+        Panel("Settings in each split", Table(header, rows, caption, wide=len(header) > 6, name="settings", data=data))
     ]
 
 

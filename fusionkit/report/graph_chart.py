@@ -1,90 +1,125 @@
-"""A recipe's graph: a box for each node, from top to bottom, with the wires that skip a box running beside them."""
+"""A recipe's graph, in rows from its data down to its prediction."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
 
-from fusionkit.graph.outline import Box
+import numpy as np
+
+from fusionkit.graph.intake import Intake
+from fusionkit.graph.outline import Box, outline
+from fusionkit.graph.plan import Plan
 from fusionkit.report.canvas import GREY, MUTED, PALETTE, WIDTH, Canvas, text_width
 
+INPUT = "input"
 _COLOURS = dict(zip(("encoder", "head", "selector", "fusion"), PALETTE, strict=False)) | {"estimator": PALETTE[1]}
-_GAP, _LINE, _LANE = 13, 15, 11
-_MOST_MARGIN = 120
+_BOXES_A_ROW = 3
+_WIDEST, _LINE, _SPACE, _SMALL = 300, 14, 10, 11.5
 
 
-def with_inputs(boxes: Sequence[Box], widths: Mapping[str, int]) -> list[Box]:
-    """Adds boxes for the cohort's blocks, whose `widths` are given: one for all that the same nodes read."""
-    nodes, readers = {box.node for box in boxes}, defaultdict(list)
-    for name in widths:
-        readers[
-            tuple(box.node for box in boxes if name in box.reads and (name not in nodes or name == box.node))
-        ].append(name)
-    inputs = {
-        read_by: Box(f"({', '.join(names)})", "input", "", [], {name: widths[name] for name in names})
-        for read_by, names in readers.items()
-        if read_by
-    }
-    ordered: dict[str, Box] = {}
-    for box in boxes:
-        own = [source for read_by, source in inputs.items() if box.node in read_by]
-        ordered |= {source.node: source for source in own}
-        reads = [*(source.node for source in own), *(name for name in box.reads if name in nodes - {box.node})]
-        ordered[box.node] = Box(box.node, box.kind, box.operator, reads, box.widths)
-    return list(ordered.values())
+def boxes_of(plan: Plan, widths: Mapping[str, int]) -> list[Box]:
+    """The plan's outline, each box after those that it reads.
+
+    The cohort's blocks, whose `widths` are given, share a box if the same nodes read them.
+    """
+    steps = [step for step in plan.steps if step.operator is not Intake]
+    maker = {wire: step.node for step in steps for wire in step.writes}
+    entered = defaultdict(list)
+    for intake in (step for step in plan.steps if step.operator is Intake):
+        entered[frozenset(step.node for step in steps if intake.writes[0] in step.reads)].append(intake)
+    boxes = {}
+    for intakes in entered.values():
+        name = f"({', '.join(intake.node for intake in intakes)})"
+        boxes[name] = Box(name, INPUT, "", [], {intake.node: widths[intake.node] for intake in intakes})
+        maker |= {intake.writes[0]: name for intake in intakes}
+    for box in outline(plan):
+        reads = dict.fromkeys(maker[wire] for step in steps if step.node == box.node for wire in step.reads)
+        boxes[box.node] = replace(box, reads=list(reads))
+    return [boxes[name] for name in TopologicalSorter({name: box.reads for name, box in boxes.items()}).static_order()]
 
 
 def graph_chart(boxes: Sequence[Box]) -> Canvas:
-    row_of = {box.node: row for row, box in enumerate(boxes)}
-    wires = [(row_of[name], row) for row, box in enumerate(boxes) for name in box.reads]
-    lanes = _lanes([(source, reader) for source, reader in wires if reader != source + 1])
-    count = max(lanes.values(), default=-1) + 1
-    lane_width = min(_LANE, _MOST_MARGIN / max(count, 1))
-    left = 1 + (8 + lane_width * count if count else 0)
-    canvas, spans = Canvas(1), []
-    for box in boxes:
-        spans.append((canvas.height, canvas.height + _draw_box(canvas, box, left)))
-        canvas.height = spans[-1][1] + _GAP
-    canvas.height -= _GAP - 1
-    for source, reader in wires:
-        if reader == source + 1:
-            x, y = (left + WIDTH) / 2, spans[reader][0]
-            canvas.line(x, spans[source][1], x, y - 5, MUTED, stroke_width=1.3)
-            canvas.shape("path", d=f"M{x:.1f} {y}l-4-6h8z", fill=MUTED)
-        else:
-            x, start, stop = left - 8 - lane_width * (lanes[source] + 0.7), spans[source][1] - 8, spans[reader][0] + 10
-            route = f"M{left:.1f} {start}H{x + 4:.1f}q-4 0-4 4V{stop - 4}q0 4 4 4H{left - 5:.1f}"
-            canvas.shape("path", d=route, fill="none", stroke=MUTED, stroke_width=1.3)
-            canvas.shape("path", d=f"M{left:.1f} {stop}l-6-4v8z", fill=MUTED)
+    """`boxes` come after those that they read. A wire that skips a row gets a slot in it, so it crosses no box."""
+    box_of, row_of = {box.node: box for box in boxes}, _rows(boxes)
+    last_read = {name: max(row_of[box.node] for box in boxes if name in box.reads) for b in boxes for name in b.reads}
+    canvas, exits = Canvas(1), dict[str, tuple[float, float]]()
+    for row in sorted(set(row_of.values())):
+        feeds = {name: [name] for name in exits if last_read.get(name, row) > row}
+        feeds |= {name: box_of[name].reads for name in box_of if row_of[name] == row}
+        order = sorted(feeds, key=lambda name: np.mean([exits[source][0] for source in feeds[name]] or [WIDTH]))
+        spans = _spans(order, {name for name in order if row_of[name] == row})
+        lines = {name: _lines(box_of[name], spans[name][1] - 14) for name in order if row_of[name] == row}
+        top = canvas.height + (0 if not exits else 17 if len(exits) == len(order) == 1 else 32)
+        canvas.height = top + 9 + _LINE * max(map(len, lines.values()))
+        for name, (left, width) in spans.items():
+            sources = sorted(feeds[name], key=exits.__getitem__)
+            for index, source in enumerate(sources, 1):
+                end = left + width * index / (len(sources) + 1)
+                _wire(canvas, exits[source], end, top, None if name in lines else canvas.height)
+            if name in lines:
+                _draw(canvas, box_of[name], lines[name], left, top, width)
+        exits = {name: (left + width / 2, canvas.height) for name, (left, width) in spans.items()}
+    canvas.height += 1
     return canvas
 
 
-def _lanes(wires: Sequence[tuple[int, int]]) -> dict[int, int]:
-    """A lane for each source, which all its wires share. Short ones go nearest to the boxes."""
-    reach: dict[int, set[int]] = defaultdict(set)
-    for source, reader in wires:
-        reach[source].update(range(min(source, reader), max(source, reader)))
-    lanes: dict[int, int] = {}
-    for source in sorted(reach, key=lambda source: len(reach[source])):
-        taken = {lane for other, lane in lanes.items() if reach[other] & reach[source]}
-        lanes[source] = min(set(range(len(taken) + 1)) - taken)
-    return lanes
+def _rows(boxes: Sequence[Box]) -> dict[str, int]:
+    """Each box goes in the first row with room below all that it reads."""
+    row_of, filled = dict[str, int](), Counter[int]()
+    for box in boxes:
+        row = max((row_of[name] + 1 for name in box.reads), default=0)
+        while filled[row] == _BOXES_A_ROW:
+            row += 1
+        row_of[box.node] = row
+        filled[row] += 1
+    return row_of
 
 
-def _draw_box(canvas: Canvas, box: Box, left: float) -> float:
-    top, room, colour = canvas.height, WIDTH - left - 24, _COLOURS.get(box.kind, GREY)
-    is_input, lines = box.kind == "input", list[str]()
-    for name, width in box.widths.items():
-        entry = f"{width:,} wide" if name == box.node or box.node.endswith(f"/{name}") else f"{name} {width:,}"
-        if lines and text_width(f"{lines[-1]} · {entry}", 11.5) <= room:
-            lines[-1] += f" · {entry}"
+def _spans(order: Sequence[str], boxes: set[str]) -> dict[str, tuple[float, float]]:
+    """The left edge and the width of each of a row's boxes. A passing wire has no width."""
+    space = min(_SPACE, 100 / len(order))
+    width = min(_WIDEST, (WIDTH - 2 - space * (len(order) - 1)) / len(boxes))
+    left, spans = (WIDTH - width * len(boxes) - space * (len(order) - 1)) / 2, {}
+    for name in order:
+        spans[name] = left, width * (name in boxes)
+        left += spans[name][1] + space
+    return spans
+
+
+def _lines(box: Box, room: float) -> list[str]:
+    """The node's name, what it does, and the widths of what it gives."""
+    sizes = [
+        f"width {width:,}" if name == box.node.rpartition("/")[2] else f"{name} {width:,}"
+        for name, width in box.widths.items()
+    ]
+    role = f"{box.kind}: {box.operator}"
+    lines = ["data"] if box.kind == INPUT else [box.node, role if text_width(role, _SMALL) < room else box.operator]
+    first = len(lines)
+    for size in sizes:
+        if len(lines) > first and text_width(f"{lines[-1]} · {size}", _SMALL) <= room:
+            lines[-1] += f" · {size}"
         else:
-            lines.append(entry)
-    height = 24 + _LINE * len(lines)
-    frame = {"stroke": colour, "stroke_opacity": 0.5, "fill_opacity": 0 if is_input else 0.07, "rx": 6}
-    canvas.box(left, top, WIDTH - left - 1, height, colour, **frame)
-    role = "data" if is_input else f"{box.kind}: {box.operator}"
-    taken = min(text_width(role, 12), room / 2)
-    canvas.text(left + 12, top + 13, "input" if is_input else box.node, room=0.9 * (room - taken), font_weight=600)
-    canvas.text(WIDTH - 12, top + 13, role, "end", 12, taken, fill=colour)
+            lines.append(size)
+    return lines
+
+
+def _draw(canvas: Canvas, box: Box, lines: Sequence[str], left: float, top: float, width: float) -> None:
+    colour, height = _COLOURS.get(box.kind, GREY), canvas.height - top
+    frame = {"stroke": colour, "stroke_opacity": 0.55, "fill_opacity": 0 if box.kind == INPUT else 0.07, "rx": 6}
+    canvas.box(left, top, width, height, colour, **frame)
     for index, line in enumerate(lines):
-        canvas.text(left + 12, top + 28 + _LINE * index, line, size=11.5, room=room, fill=MUTED)
-    return height
+        x, y = left + width / 2, top + height / 2 + _LINE * (index - (len(lines) - 1) / 2)
+        if index:
+            canvas.text(x, y, line, "middle", _SMALL, width - 14, fill=colour if index == 1 and box.operator else MUTED)
+        else:
+            canvas.text(x, y, line, "middle", 12.5, 0.93 * (width - 14), font_weight=600)
+
+
+def _wire(canvas: Canvas, start: tuple[float, float], x: float, y: float, through: float | None) -> None:
+    """Ends in an arrow at (x, y), or goes on down as far as `through`."""
+    middle = (start[1] + y - 5) / 2
+    route = f"M{start[0]:.1f} {start[1]}C{start[0]:.1f} {middle} {x:.1f} {middle} {x:.1f} {y - 5}V{through or y - 5}"
+    canvas.shape("path", d=route, fill="none", stroke=MUTED, stroke_width=1.2)
+    if through is None:
+        canvas.shape("path", d=f"M{x:.1f} {y}l-3.5-6h7z", fill=MUTED)

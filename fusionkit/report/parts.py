@@ -64,6 +64,13 @@ class Section:
     panels: list[Panel]
     lead: str = ""
 
+    @property
+    def opens_tall(self) -> bool:
+        """Whether the first panel has room beside it for the next two."""
+        first, *rest = (each.content for each in self.panels)
+        beside = [content for content in rest if not getattr(content, "wide", False)]
+        return isinstance(first, Figure) and first.drawing.height > 400 and len(beside) > 1
+
 
 def panel(title: str) -> Callable[[Callable[_Arguments, Content]], Callable[_Arguments, Panel]]:
     """Gives a function's result its title. If the data leave the result undefined, the panel says why."""

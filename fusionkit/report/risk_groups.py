@@ -15,8 +15,8 @@ from fusionkit.report.parts import Figure, Section, panel
 from fusionkit.report.row_chart import Row, row_chart
 from fusionkit.report.subject import Subject
 from fusionkit.report.survival_chart import survival_figure
-from fusionkit.report.wording import counted, joined, p_value, ratio
-from fusionkit.survival import UndefinedMetric
+from fusionkit.report.wording import counted, duration, joined, p_value, ratio
+from fusionkit.survival import UndefinedMetric, kaplan_meier
 from fusionkit.survival.hazard_ratios import HazardRatio, hazard_ratios
 
 # A variable known for a smaller share of the patients would cost the adjusted model too many of them.
@@ -48,7 +48,15 @@ def _risk_groups(subject: Subject) -> Figure:
         "Ticks mark where follow-up ended without an event."
     )
     groups = {"Low risk": ~high, "High risk": high}
-    return survival_figure("risk-groups", known.time, known.event, groups, (BLUE, ORANGE), subject.cohort.unit, caption)
+    unit, horizon = subject.cohort.unit, subject.evaluation.horizon
+    figure = survival_figure("risk-groups", known.time, known.event, groups, (BLUE, ORANGE), unit, caption)
+    if not figure.finding and all(known.time[rows].max() >= horizon for rows in groups.values()):
+        low_risk, high_risk = (kaplan_meier(known.time[rows], known.event[rows])(horizon) for rows in groups.values())
+        figure.finding = (
+            f"At {duration(horizon, unit)}, an estimated {low_risk:.0%} of the low-risk group and {high_risk:.0%} of "
+            "the high-risk group were free of the event."
+        )
+    return figure
 
 
 @panel("Hazard ratios")

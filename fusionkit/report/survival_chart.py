@@ -9,12 +9,14 @@ from fusionkit.report.axes import Axis, Plot
 from fusionkit.report.canvas import MUTED, text_width
 from fusionkit.report.parts import Figure
 from fusionkit.report.wording import counted, p_value
-from fusionkit.survival import UndefinedMetric
+from fusionkit.survival import UndefinedMetric, kaplan_meier
 from fusionkit.survival.bands import at_risk, events_at, survival_band
 from fusionkit.survival.logrank import log_rank
 
 # With more groups than this, bands would hide the curves.
 _MOST_BANDS = 3
+# Beyond this, single patients make leaps that catch the eye and mean nothing.
+_FEWEST_AT_RISK = 10
 
 
 def survival_figure(
@@ -31,8 +33,11 @@ def survival_figure(
         (label, rows, colour) for (label, rows), colour in zip(groups.items(), colours, strict=False) if rows.any()
     ]
     legend = [(f"{label} ({counted(event[rows].sum(), 'event')})", colour) for label, rows, colour in drawn]
-    left = min(max(text_width(label, 12) for label, _, _ in drawn), 90) + text_width(f"{len(time):,}", 12) / 2 + 10
-    plot = Plot(Axis.of_time(float(time.max()), unit), Axis.around("Event-free", [0, 1], 5, True), legend, left=left)
+    left = min(max(text_width(label, 12) for label, _, _ in drawn), 90) + text_width(f"{len(time):,}", 12) / 2 + 8
+    end = np.sort(time)[-min(_FEWEST_AT_RISK, len(time) // 10 + 1)]
+    if end < time.max():
+        caption += f" Drawn until {at_risk(time, end)} patients remain; all follow-up is in the statistics."
+    plot = Plot(Axis.of_time(float(end), unit), Axis.around("Event-free", [0, 1], 5, True), legend, left=left)
     plot.text(0, plot.height - 8, "Number at risk", size=11, fill=MUTED)
     ticks, tables = np.array(list(plot.across.ticks)), []
     for label, rows, colour in drawn:
@@ -51,9 +56,13 @@ def survival_figure(
         except UndefinedMetric as reason:
             figure.finding = f"The log-rank test is undefined: {reason}."
         else:
-            figure.finding = f"Log-rank {p_value(test.p, 'p')} (χ² = {test.statistic:.1f}, {test.degrees} df)."
-            figure.data = figure.data.assign(log_rank_p=test.p)
-            plot.text(plot.left + 8, plot.bottom - 13, f"Log-rank {p_value(test.p, 'p')}", size=12)
+            figure.data = figure.data.assign(log_rank_statistic=test.statistic, log_rank_p=test.p)
+            told = f"Log-rank {p_value(test.p, 'p')} (χ² = {test.statistic:.1f}, {test.degrees} df)"
+            # In the corner that the curves are less likely to reach.
+            if kaplan_meier(time, event)(end / 2) > 0.4:
+                plot.text(plot.left + 8, plot.bottom - 13, told, size=12)
+            else:
+                plot.text(plot.right, plot.top + 13, told, "end", 12)
     return figure
 
 
@@ -61,12 +70,13 @@ def _draw(plot: Plot, time: np.ndarray, event: np.ndarray, colour: str, with_ban
     band = survival_band(time, event)
     times = np.unique([0, *time[event], time.max()])
     survival, low, high = (curve(times) for curve in band)
-    x = plot.x(times.repeat(2))
-    steps = [plot.y(np.append(1, values.repeat(2)[:-1])) for values in (survival, low, high)]
+    shown = np.unique(times.clip(max=plot.across.high))
+    x = plot.x(shown.repeat(2))
+    steps = [plot.y(np.append(1, curve(shown).repeat(2)[:-1])) for curve in band]
     if with_band:
         plot.area(x, steps[1], steps[2], colour)
     plot.curve(x, steps[0], colour)
-    lost = time[~event]
+    lost = time[~event & (time <= plot.across.high)]
     places, first = np.unique(plot.x(lost).round(), return_index=True)
     marks = zip(places, plot.y(band.estimate(lost[first])) - 3, strict=True)
     if len(lost):

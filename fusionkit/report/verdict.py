@@ -35,14 +35,15 @@ def verdict(subjects: Sequence[Subject]) -> Verdict:
     best, baseline = leader(subjects), next((each for each in subjects if each.is_baseline), None)
     rivals = [each for each in subjects if not each.is_baseline]
     if not any(each.complete for each in rivals or subjects):
-        names = joined(each.name for each in rivals) if 0 < len(rivals) < 4 else "Every model"
+        names = "Every model" if len(rivals) > 1 and not best.complete else "Every model but the clinical baseline"
+        names = names if len(rivals) > 1 else _called((rivals or subjects)[0])
         told = Verdict(f"{names} failed to fit", "bad", "There is no result to judge. The causes are listed below.")
     elif not best.predicts_survival:
         told = _other_target(best)
     elif best.c_index is None:
         reason = next(iter(best.summary["c_index"]["undefined"].values()))
         told = Verdict(
-            f"{best.name} could not be scored", "open", f"The C-index is undefined in every split: {reason}."
+            f"{_called(best)} could not be scored", "open", f"The C-index is undefined in every split: {reason}."
         )
     else:
         told = _survival(best, baseline)
@@ -55,14 +56,14 @@ def verdict(subjects: Sequence[Subject]) -> Verdict:
 def _survival(best: Subject, baseline: Subject | None) -> Verdict:
     own = best.interval(best.summary["c_index"]["per_split"])
     meaning = (
-        f"Of two patients it had not been trained on, {best.name} gave the higher risk to the one whose event came "
+        f"Of two patients it had not been trained on, it gave the higher risk to the one whose event came "
         f"first {best.c_index:.0%} of the time"
     )
     tiles = [(f"C-index of {best.name}", number(own["mean"]), _interval(span(own)))]
     gain = best.summary["verdict"].get("vs_clinical")
     if baseline is None or gain is None:
         better = own["low"] is not None and own["low"] > 0.5
-        headline = f"{best.name} {'predicts' if better else 'is not shown to predict'} survival better than chance"
+        headline = f"{_called(best)} {'predicts' if better else 'is not shown to predict'} survival better than chance"
         lack = (
             "" if best.is_baseline else " There is no clinical model to compare it with, so its added value is unknown."
         )
@@ -80,7 +81,7 @@ def _survival(best: Subject, baseline: Subject | None) -> Verdict:
     else:
         claim, tone = "is not shown to predict survival better than", "open"
         why = "The 95% interval of the difference includes zero, so these data cannot tell the two apart."
-    return Verdict(f"{best.name} {claim} the clinical variables alone", tone, meaning + why, tiles)
+    return Verdict(f"{_called(best)} {claim} the clinical variables alone", tone, meaning + why, tiles)
 
 
 def _other_target(best: Subject) -> Verdict:
@@ -88,14 +89,18 @@ def _other_target(best: Subject) -> Verdict:
     metric, score = next(iter(best.summary["targets"][target].items()))
     label, own = {"auc": "AUC", "r2": "R²"}.get(metric, metric), best.interval(score["per_split"])
     return Verdict(
-        f"{best.name} predicts {target} with an {label} of {number(score['mean'], '.2f')}"
+        f"{_called(best)} predicts {target} with an {label} of {number(score['mean'], '.2f')}"
         if score["mean"] is not None
-        else f"{best.name} could not be scored",
+        else f"{_called(best)} could not be scored",
         "open",
         f"It was tested on patients it had not been trained on. Guessing would score {0.5 if metric == 'auc' else 0}, "
         "and perfect predictions 1. It does not predict survival, so it is not compared with the clinical model.",
         [(f"{label} of {best.name}", number(own["mean"]), _interval(span(own)))],
     )
+
+
+def _called(subject: Subject) -> str:
+    return "The clinical model" if subject.is_baseline else f"The model “{subject.name}”"
 
 
 def _interval(written: str) -> str:
@@ -107,7 +112,7 @@ def _cautions(best: Subject, subjects: Sequence[Subject]) -> list[str]:
     scored = [each for each in subjects if each.c_index is not None and not each.is_baseline]
     if len(scored) > 1:
         cautions.append(
-            f"{best.name} is the best of {len(scored)} models tried on these patients, which flatters its score; "
+            f"It is the best of {len(scored)} models tried on these patients, which flatters its score; "
             "the intervals do not allow for that choice."
         )
     gains = {each.name: each.summary["verdict"].get("vs_clinical", {}).get("low") for each in scored}
