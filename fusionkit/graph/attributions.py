@@ -37,7 +37,7 @@ Feature = tuple[str, str]
 """A modality and a feature's name. A model may read it on several wires, prepared in different ways."""
 
 
-def prepared_inputs(plan: Plan) -> dict[str, str]:
+def _prepared_inputs(plan: Plan) -> dict[str, str]:
     """The wires on which transforms and selectors hand their work to the rest of the plan, with their modalities."""
     prepared = plan.preparation()
     modality = {wire: wire.removeprefix(source_wire("")) for wire in plan.sources}
@@ -51,11 +51,11 @@ def prepared_inputs(plan: Plan) -> dict[str, str]:
 def attributions(fitting: Fitting, test: Mapping[str, Block], predicted: np.ndarray) -> dict[str, Any]:
     """`features` rows (modality, feature, effect, direction) and `modalities` effects, in the prediction's units.
 
-    `test` holds the `prepared_inputs`, and `predicted` the scored prediction. `offered` counts the model's features,
-    and `swaps` is the number of swaps for each.
+    `test` holds the blocks on every wire, and `predicted` the scored prediction. `offered` counts the features that
+    the model reads, and `swaps` is the number of swaps for each.
     """
     random = np.random.default_rng(derive_seed(fitting.training.seed, "attributions"))
-    probe = _Probe(Model(fitting.plan, fitting.fitted), prepared_inputs(fitting.plan), test, predicted, random)
+    probe = _Probe(Model(fitting.plan, fitting.fitted), _prepared_inputs(fitting.plan), test, predicted, random)
     budget = int(np.clip(_VALUES // probe.width, *_PREDICTIONS))
     offered = sum(len(set().union(*(probe.columns[wire] for wire in wires))) for wires in probe.tables.values())
     swaps = int(np.clip(budget // max(offered, 1), *_SWAPS))

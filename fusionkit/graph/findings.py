@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fusionkit.graph.attributions import attributions, prepared_inputs
+from fusionkit.graph.attributions import attributions
 from fusionkit.graph.clusters import cluster_groups
 from fusionkit.graph.fitting import Fitting
 from fusionkit.graph.model import Model
 from fusionkit.plugin.blocks import Block
+from fusionkit.plugin.wiring import MAIN
 
 ATTENTION = "attention"
 TASK_CORRELATION = "task_correlation"
@@ -20,14 +21,16 @@ def examine(fitting: Fitting, test: Mapping[str, Block]) -> tuple[dict[str, np.n
     """The predictions for the test patients, and the findings, as plain data and arrays.
 
     `selected` has rows (node, modality, feature, score), and `notes` and `history` are the operators', by stage.
-    `attention` has rows (node, input, mean weight), and `clusters` each test patient's k-means group. `attributions`
-    is described with its function, or holds only an `error`.
+    `widths` are the wires' as fitted. `attention` has rows (node, input, mean weight), and `clusters` each test
+    patient's k-means group. `attributions` is described with its function, or holds only an `error`.
     """
     plan, model = fitting.plan, Model(fitting.plan, fitting.fitted)
     attention, selections = _attention_wires(model), _joint_selections(model)
-    values = model.evaluate(test, [*plan.predictions.values(), *prepared_inputs(plan), *attention, *selections])
+    made = [wire for step in plan.steps for wire in step.outputs[MAIN].values()]
+    values = model.evaluate(test, [*made, *attention])
     predictions = {target: values[wire].values for target, wire in plan.predictions.items()}
     found = _recorded(model) | {
+        "widths": {wire: values[wire].width for wire in made},
         ATTENTION: [row for wire, place in attention.items() for row in _mean_weights(*place, values[wire])],
         "clusters": cluster_groups(fitting, values, selections) if selections and plan.predicts_survival else None,
     }

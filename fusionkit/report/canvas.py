@@ -9,9 +9,8 @@ import numpy as np
 
 WIDTH = 440
 INK, MUTED, RULE, GRID = "#1c2733", "#5b6673", "#aab2bb", "#e8ebee"
-BLUE, ORANGE, GREY = "#12678f", "#c2501b", "#6f7a86"
-# Told apart with any common colour blindness.
-PALETTE = (BLUE, ORANGE, "#1c8a68", "#9a4f96", "#a97c00", "#4f9fd0", "#5a4a3c", "#d0679a")
+BLUE, ORANGE, PURPLE, GREEN, GOLD, GREY = "#12678f", "#c2501b", "#a55aa0", "#1c8a68", "#a97c00", "#6f7a86"
+_PALETTE = (BLUE, ORANGE, PURPLE, GREEN, GOLD, "#62aedb", "#5a4a3c", "#e58aa8")
 _FONTS = "Inter, 'Segoe UI', 'Helvetica Neue', Arial, sans-serif"
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -92,7 +91,7 @@ class Canvas:
 
 
 def colours_for(names: Sequence[str]) -> dict[str, str]:
-    return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
+    return {name: _PALETTE[index % len(_PALETTE)] for index, name in enumerate(names)}
 
 
 def _letter_width(letter: str) -> float:

@@ -1,6 +1,6 @@
 """The models side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -57,7 +57,7 @@ def _failures(subjects: Sequence[Subject]) -> Table:
 @panel("How well each model ranks patients")
 def _c_indices(subjects: Sequence[Subject]) -> Figure:
     per_split = {each: each.summary["c_index"]["per_split"] for each in subjects}
-    rows, data = _estimates(per_split, number)
+    rows, data = _estimates(per_split, number, lowest=0)
     drawing = row_chart(rows, "C-index (0.5 is chance, 1 is perfect)", ["Mean"], reference=0.5)
     caption = "Harrell's C: the mean over splits with its 95% interval, and a small dot for each split."
     return Figure("c-index", drawing, data, caption)
@@ -74,16 +74,18 @@ def _gains(subjects: Sequence[Subject]) -> Figure:
         for each in subjects
         if not each.is_baseline
     }
-    rows, data = _estimates(per_split, signed)
+    rows, data = _estimates(per_split, signed, lowest=-1)
     drawing = row_chart(rows, "C-index minus the clinical model's", ["Mean"], reference=0)
     caption = "Split by split, on the same test patients. A gain counts only if its whole interval is right of zero."
     return Figure("gain-over-clinical", drawing, data, caption)
 
 
-def _estimates(per_split: Mapping[Subject, Sequence[float | None]], write: Any) -> tuple[list[Row], pd.DataFrame]:
+def _estimates(
+    per_split: Mapping[Subject, Sequence[float | None]], write: Callable[[float], str], lowest: float
+) -> tuple[list[Row], pd.DataFrame]:
     rows, records = [], []
     for each, values in per_split.items():
-        found = each.interval(values if each.complete else [])
+        found = each.interval(values if each.complete else [], lowest)
         mean, absent = found["mean"], "undefined" if each.complete else "failed"
         texts = [] if mean is None else [write(mean)]
         rows.append(Row(each.name, mean, texts, found["low"], found["high"], values, each.colour, absent))

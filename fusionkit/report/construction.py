@@ -1,6 +1,8 @@
 """How a model is built, and how its training went."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -45,13 +47,16 @@ def construction_section(subject: Subject) -> Section:
 
 @panel("From data to prediction")
 def _graph(subject: Subject) -> Figure:
-    boxes = boxes_of(subject.plan, {name: block.width for name, block in subject.cohort.blocks.items()})
+    plan, found = subject.plan, subject.found("widths")
+    fitted = {wire: median_low(widths[wire] for widths in found if wire in widths) for wire in set().union(*found)}
+    inputs = {name: block.width for name, block in subject.cohort.blocks.items()}
+    boxes = boxes_of(replace(plan, widths={**plan.widths, **fitted}), inputs)
     records = [
         (box.node, box.kind, box.operator, "; ".join(box.reads), name, width)
         for box in boxes
         for name, width in box.widths.items()
     ]
-    caption = "Numbers are the columns that each step is planned to give; a step that drops or selects may give fewer."
+    caption = f"Numbers are the columns that each step {'gave (the median over splits)' if found else 'was to give'}."
     if parameters := subject.summary["parameters"]:
         caption += f" The model's networks have {counted(parameters, 'parameter')}."
     data = pd.DataFrame(records, columns=["node", "kind", "operator", "reads", "block", "width"])
@@ -91,9 +96,9 @@ def _settings(subject: Subject) -> list[Panel]:
             record["inner score"] = schedule.chosen[result.job.split].score
         for stage, notes in result.findings["notes"].items():
             for key, note in notes.items():
-                values = {} if key in (MEMBERS, TASK_CORRELATION) else dict(_numbers((stage, key), note))
+                values = {} if key in (MEMBERS, TASK_CORRELATION) else dict(_numbers((key,), note))
                 if len(values) <= _MOST_VALUES and patients.isdisjoint(part for path in values for part in path):
-                    record |= {" ".join(path): value for path, value in values.items()}
+                    record |= {f"{stage}: {' '.join(path)}": value for path, value in values.items()}
         records.append(record)
     columns = list(dict.fromkeys(key for record in records for key in record))
     if len(columns) == 1:

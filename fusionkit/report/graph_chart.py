@@ -10,10 +10,10 @@ import numpy as np
 from fusionkit.graph.intake import Intake
 from fusionkit.graph.outline import Box, outline
 from fusionkit.graph.plan import Plan
-from fusionkit.report.canvas import GREY, MUTED, PALETTE, WIDTH, Canvas, text_width
+from fusionkit.report.canvas import BLUE, GREEN, GREY, MUTED, ORANGE, PURPLE, WIDTH, Canvas, text_width
 
 INPUT = "input"
-_COLOURS = dict(zip(("encoder", "head", "selector", "fusion"), PALETTE, strict=False)) | {"estimator": PALETTE[1]}
+_COLOURS = {"selector": GREEN, "encoder": BLUE, "fusion": PURPLE, "head": ORANGE, "estimator": ORANGE}
 _BOXES_A_ROW = 3
 _WIDEST, _LINE, _SPACE, _SMALL = 300, 14, 10, 11.5
 

@@ -21,12 +21,11 @@ class Modules:
 
     @classmethod
     def of(cls, subject: Subject) -> "Modules":
-        modules, study = cls(), subject.evaluation.study
-        for (_, result), label in zip(subject.evaluation.tested, subject.split_names, strict=True):
-            notes = result.findings["notes"]
+        modules = cls()
+        for plan, notes, label in zip(subject.plans, subject.found("notes"), subject.split_names, strict=True):
             found = {
                 (modality, name): set(genes)
-                for stage in study.plan(subject.name, result.job.candidate).stages
+                for stage in plan.stages
                 for name, genes in notes.get(stage.id, {}).get(MEMBERS, {}).items()
                 for modality in stage.steps[0].inputs[FEATURES]
             }

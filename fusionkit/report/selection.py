@@ -6,6 +6,7 @@ from collections import Counter
 import pandas as pd
 
 from fusionkit.errors import listing
+from fusionkit.plugin.wiring import FEATURES, MAIN
 from fusionkit.report.axes import Axis
 from fusionkit.report.canvas import GREY
 from fusionkit.report.enrichment import GeneSets
@@ -45,21 +46,25 @@ def _counts(subject: Subject, modules: Modules) -> pd.DataFrame:
 
     It is `unopposed` if every split kept the whole modality.
     """
-    records, cut = [], set()
+    records = []
     for split, rows in enumerate(subject.found("selected")):
         places = Counter[tuple[str, str]]()
         for node, modality, feature, _ in rows:
             places[node, modality] += 1
             records.append((node, *modules.name(split, modality, feature), places[node, modality]))
-        offered = Counter(modality for modality, _ in modules.names[split])
-        widths = {name: block.width for name, block in subject.cohort.blocks.items()} | dict(offered)
-        cut |= {key for key, kept in places.items() if kept < widths.get(key[1], math.inf)}
+    cut = {
+        (step.node, modality)
+        for plan, widths in zip(subject.plans, subject.found("widths"), strict=True)
+        for step in plan.steps
+        if step.kind == "selector"
+        for modality, wire in step.inputs[FEATURES].items()
+        if widths[step.outputs[MAIN][modality]] < widths[wire]
+    }
     table = pd.DataFrame(records, columns=["node", "modality", "feature", "place"])
     counts = table.groupby(["node", "modality", "feature"], sort=False)["place"].agg(splits="size", mean_rank="mean")
     counts = counts.reset_index().sort_values(["splits", "mean_rank"], ascending=[False, True], kind="stable")
-    whole = counts.groupby(["node", "modality"])["splits"].transform("min") == len(subject.splits)
     uncut = [key not in cut for key in zip(counts["node"], counts["modality"], strict=True)]
-    return counts.assign(unopposed=pd.Series(uncut, counts.index, bool) & (whole | bool(modules.versions)))
+    return counts.assign(unopposed=pd.Series(uncut, counts.index, bool))
 
 
 @panel("Most often selected")
@@ -111,8 +116,7 @@ def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_s
     rows = [
         [
             row.gene_set.replace("_", " "),
-            row.list,
-            listing(row.genes.split(), 6),
+            f"{row.list} ({listing(row.genes.split(), 4)})",
             f"{row.overlap} of {row.list_size}",
             f"{row.list_size * row.set_size / row.background:.1f}",
             p_value(row.p),
@@ -126,5 +130,5 @@ def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_s
         "modality's genes that are in any set. They take genes to be independent, which flatters neighbouring genes "
         "in copy-number data."
     )
-    header = ["Gene set", "Selection", "Genes", "In the set", "Expected", "p", "q"]
-    return Table(header, rows, caption, labels=3, wide=True, name="enrichment", data=data)
+    header = ["Gene set", "Selection", "In the set", "Expected", "p", "q"]
+    return Table(header, rows, caption, labels=2, wide=True, name="enrichment", data=data)

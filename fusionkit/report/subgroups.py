@@ -7,7 +7,7 @@ from fusionkit.graph.clusters import GROUPS
 from fusionkit.graph.findings import TASK_CORRELATION
 from fusionkit.plugin.training import DIAGNOSIS
 from fusionkit.report.axes import Axis
-from fusionkit.report.canvas import BLUE, ORANGE, PALETTE
+from fusionkit.report.canvas import BLUE, GOLD, GREEN, ORANGE, PURPLE
 from fusionkit.report.clinical import clinical_columns
 from fusionkit.report.parts import Figure, Section, panel
 from fusionkit.report.row_chart import Row, row_chart
@@ -16,7 +16,7 @@ from fusionkit.report.survival_chart import survival_figure
 from fusionkit.report.wording import counted, number
 from fusionkit.survival import UndefinedMetric
 
-_RISING = (BLUE, PALETTE[2], PALETTE[4], ORANGE, PALETTE[3])
+_RISING = (BLUE, GREEN, GOLD, ORANGE, PURPLE)
 _MOST_ROWS = 15
 
 
@@ -43,7 +43,7 @@ def _clusters(subject: Subject) -> Figure:
         "from the best training survival to the worst. Each test patient joins the nearest; only they are drawn."
     )
     groups = {f"Group {index + 1}": group == index for index in range(GROUPS)}
-    colours = BLUE, PALETTE[4], ORANGE
+    colours = BLUE, GOLD, ORANGE
     return survival_figure("k-means-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
 
 
@@ -61,7 +61,7 @@ def _stages(subject: Subject) -> Figure:
     else:
         edges = np.unique(np.nanquantile(stage, [1 / 3, 2 / 3, 1], method="lower"))
         groups = {f"Up to {edge:.3g}": np.searchsorted(edges, stage) == index for index, edge in enumerate(edges)}
-    colours = {2: (BLUE, ORANGE), 3: (BLUE, PALETTE[4], ORANGE)}.get(len(groups), _RISING)
+    colours = {2: (BLUE, ORANGE), 3: (BLUE, GOLD, ORANGE)}.get(len(groups), _RISING)
     caption = f"Grouped by the cohort's diagnosis column ({name}), for comparison."
     if unknown := int(np.isnan(stage).sum()):
         caption += f" It is unknown for {counted(unknown, 'patient')}, who are left out."

@@ -64,6 +64,11 @@ class Subject:
         return self.summary.get("c_index", {}).get("mean")
 
     @cached_property
+    def plans(self) -> list[Plan]:
+        """With each split's own settings."""
+        return [self.evaluation.study.plan(self.name, result.job.candidate) for _, result in self.evaluation.tested]
+
+    @cached_property
     def splits(self) -> list[Split]:
         return [split for split, _ in self.evaluation.tested]
 
@@ -97,10 +102,13 @@ class Subject:
         """One of the findings, for each split."""
         return [result.findings.get(key) for _, result in self.evaluation.tested]
 
-    def interval(self, per_split: Sequence[float | None]) -> dict[str, Any]:
-        """A score's mean over the splits, with the same corrected interval as a difference has."""
+    def interval(self, per_split: Sequence[float | None], lowest: float = 0) -> dict[str, Any]:
+        """A score's mean over the splits, with a difference's corrected interval, cut to what the score can be."""
         test_to_train = np.mean([len(split.test) / len(split.train) for split in self.evaluation.study.splits])
-        return paired_difference(per_split, [0.0] * len(per_split), float(test_to_train))
+        found = paired_difference(per_split, [0.0] * len(per_split), float(test_to_train))
+        return (
+            found if found["low"] is None else found | {"low": max(found["low"], lowest), "high": min(found["high"], 1)}
+        )
 
     def nameless(self, message: str) -> str:
         """An operator's message, without any patient's ID."""

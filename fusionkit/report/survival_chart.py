@@ -14,7 +14,7 @@ from fusionkit.survival.bands import at_risk, events_at, survival_band
 from fusionkit.survival.logrank import log_rank
 
 # With more groups than this, bands would hide the curves.
-_MOST_BANDS = 3
+_MOST_BANDS = 2
 # Beyond this, single patients make leaps that catch the eye and mean nothing.
 _FEWEST_AT_RISK = 10
 

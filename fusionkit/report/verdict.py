@@ -1,5 +1,6 @@
 """The answer that the page opens with."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -87,7 +88,10 @@ def _survival(best: Subject, baseline: Subject | None) -> Verdict:
 def _other_target(best: Subject) -> Verdict:
     target = best.plan.target
     metric, score = next(iter(best.summary["targets"][target].items()))
-    label, own = {"auc": "AUC", "r2": "R²"}.get(metric, metric), best.interval(score["per_split"])
+    label, own = (
+        {"auc": "AUC", "r2": "R²"}.get(metric, metric),
+        best.interval(score["per_split"], 0 if metric == "auc" else -math.inf),
+    )
     return Verdict(
         f"{_called(best)} predicts {target} with an {label} of {number(score['mean'], '.2f')}"
         if score["mean"] is not None
@@ -104,7 +108,7 @@ def _called(subject: Subject) -> str:
 
 
 def _interval(written: str) -> str:
-    return written if written == "no interval" else f"95% interval {written}"
+    return written if written == "no interval" else f"95% CI {written}"
 
 
 def _cautions(best: Subject, subjects: Sequence[Subject]) -> list[str]:
