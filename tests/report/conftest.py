@@ -4,7 +4,7 @@ import pytest
 from helpers import quick_run, simulated_cohort
 
 SCALED = {"scaled": {"transform": "standardize", "inputs": "modalities"}}
-HOSTILE = ['<script>alert("x")</script>', "=1+1", "a very long name " * 12, "bell\x07 & </svg>"]
+HOSTILE = ['<script>alert("x")</script>', "=1+1", " ".join(["a very long name"] * 12), "bell\x07 & </svg>"]
 
 
 @pytest.fixture(scope="session")
