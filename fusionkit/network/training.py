@@ -63,6 +63,7 @@ class Adam:
         self.parameters = stack.parameters
         self.rate, self.l1, self.l2 = (stack.per_member(name) for name in ("learning_rate", "l1", "l2"))
         self.has_l1, self.has_l2 = bool(self.l1.any()), bool(self.l2.any())
+        self.anchor = self.parameters.clone() if stack.members[0].train.anchored else None
         self.mean, self.square, self.scratch = (torch.zeros_like(self.parameters) for _ in range(3))
         # A tensor, so that a recorded step counts too.
         self.steps = torch.zeros((), dtype=torch.float64, device=stack.device)
@@ -73,7 +74,7 @@ class Adam:
         if self.has_l1:
             gradient.addcmul_(torch.sign(self.parameters, out=self.scratch), self.l1)
         if self.has_l2:
-            gradient.addcmul_(self.parameters, self.l2)
+            gradient.addcmul_(self.parameters if self.anchor is None else self.parameters - self.anchor, self.l2)
         self.mean.lerp_(gradient, 1 - _BETAS[0])
         self.square.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
         mean_bias, root_bias = 1 - _BETAS[0] ** self.steps, (1 - _BETAS[1] ** self.steps) ** 0.5

@@ -46,6 +46,7 @@ class Train(Keys):
     learning_rate: float = Field(6e-4, gt=0)
     l1: float = Field(0.0, ge=0, description="Times the parameters' L1 norm, added to the loss summed over patients")
     l2: float = Field(0.0, ge=0, description="Times half the parameters' squared norm, added likewise")
+    anchored: bool = Field(False, description="`l2` pulls parameters towards their starting values, not towards zero")
     batch_size: int | None = Field(None, ge=1, description="All training patients by default")
     patience: int | None = Field(None, ge=1, description="Stop after this many epochs with no better held-out loss")
     validation: float = Field(0.2, gt=0, le=0.5, description="Share of training patients held out for `patience`")
