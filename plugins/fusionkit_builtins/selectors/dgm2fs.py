@@ -14,6 +14,9 @@ from fusionkit_builtins.solvers.multitask import Settings, Solution, Tasks, rela
 from fusionkit_builtins.solvers.validation import right_pairs, usable_folds
 
 MAX_SETTINGS = 20_000
+_WIDE = 2000
+# Ranking the settings takes less precision than telling which weights are zero.
+_INNER_SLACK = 10
 Weights = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1)]
 Shares = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=1)]
 
@@ -32,12 +35,12 @@ class DGM2FS(Selector):
 
     Where the paper is silent: features and both targets are standardised, and each task has an intercept. Its sums over
     patients are means here, since against sums its gammas do nothing. Each beta is a share of the smallest that selects
-    nothing from its input for its task. With more than two inputs they share one beta a task. A patient with no stage
-    adds nothing to the diagnosis loss; an absent input counts as its mean, and adds nothing to alpha's term.
+    nothing from its input for its task. A patient with no stage adds nothing to the diagnosis loss; an absent input
+    counts as its mean, and adds nothing to alpha's term.
 
-    The whole grid (729 settings for two inputs) is solved as one batch, on the run's device, in each inner fold, and
-    the setting whose w_S has the best held-out C is used. The summary gives it, and the `task_correlation` in M, with
-    the paper's sign: positive when what goes with a later stage goes with a shorter life.
+    The whole grid (729 settings for two inputs, or 81 with tied betas) is solved as one batch, on the run's device, in
+    each inner fold, and the setting whose w_S has the best held-out C is used. The summary gives it, and the
+    `task_correlation` in M, with the paper's sign: positive when a later stage goes with a shorter life.
     """
 
     name = "dgm2fs"
@@ -49,9 +52,12 @@ class DGM2FS(Selector):
         alpha: Weights = Field([0.5, 1, 1.5], description="Weights of agreement between inputs to try; [0] is DGFS")
         beta: Shares = Field([0.3, 0.5, 0.7], description="L1 weights to try, as shares of one that selects nothing")
         gamma: Weights = Field([1, 1.5, 2], description="Weights of the relation between the tasks to try")
+        tie_betas: bool | None = Field(
+            None, description="One beta a task for all inputs; by default with over two inputs or 2,000 features"
+        )
         sigma: float = Field(1.5, ge=0, description="The weight of a censored patient who is predicted to die earlier")
         folds: int = Field(5, ge=2, le=100, description="Inner folds that choose the setting")
-        tolerance: float = Field(1e-3, ge=1e-6, le=0.1, description="Of the optimality conditions, relative to beta")
+        tolerance: float = Field(1e-3, ge=1e-6, le=0.01, description="Of optimality; inner folds allow ten times more")
         rounds: int = Field(5000, ge=1, description="Most rounds; settings that need more are counted in the summary")
 
     options: Options
@@ -65,7 +71,8 @@ class DGM2FS(Selector):
 
     def score(self, block: Mapping[str, Block], training: Training) -> dict[str, np.ndarray]:
         self.check_targets(training.targets)
-        design, grid = Design.of(block), self.grid(len(block), training.device)
+        design = Design.of(block)
+        grid = self.grid(design, training.device)
         chosen = grid.take(self._choose(design, grid, training))
         solution = self.solve(self.tasks(design, training), chosen)
         self._note(design, chosen, solution, training)
@@ -73,13 +80,14 @@ class DGM2FS(Selector):
         weights[solution.features.cpu().numpy()] = solution.weights[0, 0, :-1].cpu().numpy()
         return design.scores(weights)
 
-    def grid(self, inputs: int, device: str = "cpu") -> Settings:
+    def grid(self, design: Design, device: str = "cpu") -> Settings:
         """Every setting, the sparsest first, with each beta as a share."""
-        options, tasks = self.options, 1 + self.options.diagnosis
+        options, tasks, inputs = self.options, 1 + self.options.diagnosis, len(design.names)
         alphas, gammas = options.alpha if inputs > 1 else [0], options.gamma if options.diagnosis else [0]
-        free = tasks * (inputs if inputs <= 2 else 1)
+        tied = inputs > 2 or len(design.owner) > _WIDE if options.tie_betas is None else options.tie_betas
+        free = tasks * (1 if tied else inputs)
         if (size := len(alphas) * len(gammas) * len(options.beta) ** free) > MAX_SETTINGS:
-            raise InputError(f"the grid has {size:,} settings, over the limit of {MAX_SETTINGS:,}; try fewer betas")
+            raise InputError(f"the grid has {size:,} settings, over the limit of {MAX_SETTINGS:,}; try fewer values")
         rows = list(product(*[sorted(options.beta, reverse=True)] * free, alphas, gammas))
         table = torch.tensor(rows, dtype=torch.float64, device=device)
         return Settings(table[:, -2], table[:, :free].reshape(size, tasks, -1).expand(-1, -1, inputs), table[:, -1])
@@ -100,14 +108,14 @@ class DGM2FS(Selector):
             *(torch.tensor(np.ascontiguousarray(values, float), device=training.device) for values in numbers),
         )
 
-    def solve(self, tasks: Tasks, grid: Settings) -> Solution:
+    def solve(self, tasks: Tasks, grid: Settings, slack: float = 1) -> Solution:
         settings = replace(grid, beta=grid.beta * tasks.emptying_beta(grid.beta.shape[2]))
-        return solve(tasks, settings, self.options.tolerance, self.options.rounds)
+        return solve(tasks, settings, slack * self.options.tolerance, self.options.rounds)
 
     def _choose(self, design: Design, grid: Settings, training: Training) -> slice:
         right, unsettled = np.zeros(len(grid.alpha)), 0
         for fitting, held in usable_folds(training, self.options.folds) if len(right) > 1 else ():
-            solution = self.solve(self.tasks(design, training, fitting), grid)
+            solution = self.solve(self.tasks(design, training, fitting), grid, _INNER_SLACK)
             columns = design.columns[np.ix_(solution.features.cpu().numpy(), held)]
             right += right_pairs(training.take(held), -solution.weights[:, 0, :-1].cpu().numpy() @ columns)
             unsettled += int((~solution.converged).sum())

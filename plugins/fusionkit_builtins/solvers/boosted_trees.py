@@ -42,9 +42,9 @@ def add_tree(
             if node[patient] == parent:
                 node[patient] = 2 * parent + 1 + (bins[features[parent], patient] > cuts[parent])
     residuals, weights = np.zeros(inner + 1), np.zeros(inner + 1)
-    for patient in rows:
-        residuals[node[patient] - inner] += sets.event[patient] - expected[patient]
-        weights[node[patient] - inner] += expected[patient]
+    for row in rows:
+        residuals[node[row] - inner] += sets.event[row] - expected[row]
+        weights[node[row] - inner] += expected[row]
     values = growth.learning_rate * residuals / (weights + growth.ridge)
     for patient in range(len(risk)):
         risk[patient] += values[node[patient] - inner]

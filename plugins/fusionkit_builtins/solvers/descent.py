@@ -75,7 +75,7 @@ def _evaluate(problem: Problem, b: np.ndarray) -> tuple[float, np.ndarray, np.nd
 
 
 @_kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
+def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
     total = np.float32(0)
     for index in range(len(first)):
         total += first[index] * second[index]

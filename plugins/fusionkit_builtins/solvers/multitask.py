@@ -16,6 +16,7 @@ from torch import Tensor
 
 # The ridge inside M's square root, which keeps M invertible when a task has no weights.
 RIDGE = 1e-4
+_ROUGH = 1e-2
 _FIRST_FEATURES = 128
 _FEATURES_AT_ONCE = 1024
 
@@ -156,7 +157,7 @@ def solve(
 
     Only features that some setting wants take part: the others are checked, and let in, each time those have settled.
     """
-    allowed = tolerance * max(float(tasks.first_slopes.max()), 1e-6)
+    scale = max(float(tasks.first_slopes.max()), 1e-6)
     wanted = (tasks.first_slopes / settings.beta.amin(0)[:, tasks.owner]).amax(0)
     features = wanted.argsort(descending=True, stable=True)[: min(_FIRST_FEATURES, max(1, int((wanted > 1).sum())))]
     features = features.sort().values
@@ -164,19 +165,28 @@ def solve(
     weights[..., -1:] = tasks.intercepts
     history: list[Tensor] = []
     # While features are still coming in, a rough solution shows well enough which.
-    slack = 10
+    now = max(tolerance, _ROUGH)
     while True:
         working = tasks.only(features)
-        weights, converged = _descend(working, settings, weights, slack * allowed, rounds, m_step, history)
+        weights, converged = _descend(working, settings, weights, now * scale, rounds, m_step, history)
         excess = _excess(tasks, working, settings, weights).index_fill_(0, features, 0)
-        missed = int((excess > allowed).sum())
-        if not missed and slack == 1:
-            return Solution(features, weights, converged, history)
-        entering = excess.argsort(descending=True, stable=True)[: min(missed, max(_FIRST_FEATURES, len(features)))]
-        slack = 1 if missed <= len(features) // 10 else slack
-        features, order = torch.cat([features, entering]).sort()
-        padded = torch.nn.functional.pad(weights[..., :-1], (0, len(entering)))
-        weights = torch.cat([padded[..., order], weights[..., -1:]], -1)
+        missed = int((excess > now * scale).sum())
+        finished = not missed and now == tolerance
+        if finished or len(history) > rounds:
+            return Solution(features, weights, converged & finished, history)
+        if missed:
+            entering = excess.argsort(descending=True, stable=True)[: min(missed, max(_FIRST_FEATURES, len(features)))]
+            features, weights = _exchange(features, weights, entering)
+        else:
+            now = tolerance
+
+
+def _exchange(features: Tensor, weights: Tensor, entering: Tensor) -> tuple[Tensor, Tensor]:
+    """Lets features in, at zero, and drops those that no setting uses."""
+    used = (weights[..., :-1] != 0).flatten(0, 1).any(0)
+    features, order = torch.cat([features[used], entering]).sort()
+    padded = torch.nn.functional.pad(weights[..., :-1][..., used], (0, len(entering)))
+    return features, torch.cat([padded[..., order], weights[..., -1:]], -1)
 
 
 def _excess(tasks: Tasks, working: Tasks, settings: Settings, weights: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class CoxPath:
         l1_ratio: float = 1.0,
         factors: np.ndarray | None = None,
         offsets: np.ndarray | None = None,
-        tolerance: float = 1e-3,
+        tolerance: float = 5e-3,
     ) -> None:
         factors = np.ones(len(columns)) if factors is None else factors
         self._columns, self._fits, self._tolerance = columns, fits, tolerance
@@ -49,7 +49,7 @@ class CoxPath:
         working |= self.coefficients != 0
         waiting, allowed, self._penalty = np.arange(len(working)), self._tolerance * penalty, penalty
         while len(waiting):
-            if not all(self._descend(fit, np.flatnonzero(working[fit]), penalty, allowed) for fit in waiting):
+            if not all(self._descend(fit, np.flatnonzero(working[fit]), penalty, allowed) for fit in waiting.tolist()):
                 return False
             self._entry = self._entry_penalties()
             missed = (self._entry > penalty + allowed) & ~working
