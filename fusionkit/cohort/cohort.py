@@ -41,7 +41,7 @@ class Cohort:
         excluded, kept = dict(self.excluded), np.ones(len(self), bool)
         for reason, mask in reasons.items():
             if (mask & kept).any():
-                excluded[reason] = list(self.patients[mask & kept])
+                excluded[reason] = sorted([*excluded.get(reason, []), *self.patients[mask & kept]])
                 kept &= ~mask
         if kept.all():
             return self

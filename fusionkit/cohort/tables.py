@@ -1,49 +1,19 @@
-"""One table of a cohort, read by its reader and labelled by patient."""
+"""From an entry of a cohort file to its table."""
 
 import json
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from fusionkit.cohort.spec import TableSpec
+from fusionkit.cohort.archives import Archives
+from fusionkit.cohort.spec import ColumnSpec, ModalitySpec, TableSpec
+from fusionkit.cohort.table import Table, label
+from fusionkit.cohort.words import column_words, id_texts, plain, whole
 from fusionkit.documents import Document
 from fusionkit.errors import InputError, hint, listing, located
+from fusionkit.plugin.reader import Reader
 from fusionkit.plugin.registry import Registry
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """`cells` has unique column names and no ID column. `lines` are the rows' line numbers, where those exist."""
-
-    name: str
-    cells: pd.DataFrame
-    ids: np.ndarray
-    lines: np.ndarray | None = None
-    decimal: str | None = None
-
-    def column(self, wanted: str) -> str:
-        """The table's own spelling of a column name."""
-        return find_column(self.cells.columns, wanted, self.name)
-
-    def keep(self, columns: Sequence[str]) -> "Table":
-        return replace(self, cells=self.cells[[self.column(name) for name in dict.fromkeys(columns)]])
-
-    def take(self, rows: np.ndarray) -> "Table":
-        lines = None if self.lines is None else self.lines[rows]
-        return replace(self, cells=self.cells.iloc[rows], ids=self.ids[rows], lines=lines)
-
-    def transposed(self) -> "Table":
-        cells = self.cells.T.set_axis(unique_names(self.ids), axis=1)
-        return replace(self, cells=cells, ids=np.array(list(map(original_name, cells.index)), object), lines=None)
-
-    def where(self, row: int, column: str) -> str:
-        line = "" if self.lines is None else f", line {self.lines[row]}"
-        return f"{self.name}{line}, column '{column}', patient {self.ids[row]}"
 
 
 class TableSource:
@@ -52,104 +22,83 @@ class TableSource:
     def __init__(self, folder: Path, registry: Registry) -> None:
         self.folder = folder
         self.registry = registry
+        self.archives = Archives()
         self._read: dict[str, Table] = {}
 
     def identity(self, spec: TableSpec) -> str:
-        """Equal for two entries that name one file or DataFrame."""
-        return str(self._path(spec).resolve() if isinstance(spec.file, str) else id(spec.file))
+        """Equal for two entries that name one DataFrame, or one part of one file."""
+        file = str(self._path(spec).resolve()) if isinstance(spec.file, str) else id(spec.file)
+        return json.dumps([file, spec.options], default=str, sort_keys=True)
 
-    def table(self, spec: TableSpec, role: str) -> Table:
-        key = json.dumps([self.identity(spec), spec.id, spec.reader, spec.options], default=str)
+    def table(self, spec: TableSpec, role: str, *, may_be_empty: bool = False) -> Table:
+        key = json.dumps([self.identity(spec), spec.id, spec.reader, spec.decimal])
         if key not in self._read:
-            if isinstance(spec.file, str):
-                self._read[key] = _label(self._from_file(spec), str(self._path(spec)), spec.id)
-            else:
-                self._read[key] = _label(spec.file, f"the DataFrame for {role}", spec.id)
-        return replace(self._read[key], decimal=spec.decimal)
+            is_file = isinstance(spec.file, str)
+            self._read[key] = (
+                self._from_file(spec) if is_file else label(spec.file, f"the DataFrame for {role}", spec.id)
+            )
+        table = replace(self._read[key], decimal=spec.decimal, oriented=spec.patients_in is not None)
+        if not len(table.ids) and not may_be_empty:
+            raise InputError(f"{table.name}: has no rows")
+        table = _filtered(table.transposed() if spec.patients_in == "columns" else table, spec)
+        if isinstance(spec, ModalitySpec) and spec.samples:
+            table = replace(table, samples={**table.samples, **self._samples(spec.samples, role)})
+        return table
+
+    def reader_for(self, path: Path) -> type[Reader] | None:
+        readers = sorted(self.registry.operators["reader"].values(), key=lambda reader: -reader.priority)
+        return next((reader for reader in readers if reader.accepts(path)), None)
 
     def _path(self, spec: TableSpec) -> Path:
         return self.folder / Path(spec.file).expanduser()
 
-    def _from_file(self, spec: TableSpec) -> pd.DataFrame:
-        path = self._path(spec)
-        if not path.exists():
-            raise InputError(f"{path}: no such file. {hint(path.name, sorted(p.name for p in path.parent.glob('*')))}")
-        with located(str(path)):
-            readers = sorted(self.registry.operators["reader"].values(), key=lambda reader: -reader.priority)
-            chosen = [self.registry.find("reader", spec.reader)] if spec.reader else readers
-            reader = next((reader for reader in chosen if spec.reader or reader.accepts(path)), None)
-            if reader is None:
-                raise InputError("no reader accepts it")
-            options = Document(f"reader '{reader.name}'", None).validate(reader.Options, spec.options)
+    def _from_file(self, spec: TableSpec) -> Table:
+        name = str(self._path(spec))
+        with located(name):
             try:
-                return reader(options).read(path, spec.id)
+                path, kind = self._find(spec)
+                reader = kind(Document(f"reader '{kind.name}'", None).validate(kind.Options, spec.options))
+                reader.decimal, reader.named = spec.decimal, self._path(spec)
+                frame = reader.read(path, spec.id)
             except InputError:
                 raise
-            except Exception as error:
-                raise InputError(f"the {reader.name} reader failed on it: {error}") from error
+            except Exception as error:  # Each format's library has errors of its own.
+                raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        return replace(label(frame, name, spec.id), reader=reader, samples=reader.samples)
+
+    def _find(self, spec: TableSpec) -> tuple[Path, type[Reader]]:
+        path = self.archives.locate(self._path(spec))
+        if not path.exists():
+            raise InputError(f"no such file. {hint(path.name, sorted(near.name for near in path.parent.glob('*')))}")
+        reader = self.registry.find("reader", spec.reader) if spec.reader else self.reader_for(path)
+        if reader is None and path.is_dir():
+            files = sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
+            if len(files) != 1:
+                raise InputError(
+                    f"holds {len(files)} files ({listing(files)}). Name one, as in `{spec.file}/{[*files, 'FILE'][0]}`, "
+                    "or let `fusionkit init` write the cohort file"
+                )
+            path, reader = path / files[0], self.reader_for(path / files[0])
+        if reader is None:
+            raise InputError("no reader accepts it")
+        return path, reader
+
+    def _samples(self, spec: ColumnSpec, role: str) -> dict[str, Reader.Sample]:
+        table = self.table(spec, f"the samples of {role}")
+        samples: dict[str, Reader.Sample] = {}
+        for row, patient in enumerate(id_texts(table.cells[table.column(spec.column)])):
+            if patient and samples.setdefault(table.ids[row], Reader.Sample(patient)).patient != patient:
+                raise InputError(f"{table.name}: gives sample {table.ids[row]} to more than one patient")
+        return samples
 
 
-def find_column(columns: pd.Index, wanted: str, table: str) -> str:
-    if wanted in columns:
-        matches = [wanted, *([wanted] if f"{wanted} #2" in columns else [])]
-    else:
-        matches = [name for name in columns if _loose(name) == _loose(wanted)]
-    if len(matches) > 1:
-        raise InputError(f"{table}: several columns are called '{wanted}' ({listing(matches)}); rename all but one")
-    if not matches:
-        raise InputError(f"{table}: has no column '{wanted}'. {hint(wanted, columns)}")
-    return matches[0]
-
-
-def unique_names(names: Sequence[object] | np.ndarray) -> list[str]:
-    """Repeats of a name become `name #2`, `name #3` and so on."""
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in (str(name).strip() for name in names):
-        seen[name] += 1
-        unique.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
-    return unique
-
-
-def original_name(name: str) -> str:
-    return re.sub(r" #\d+$", "", name)
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "_", name.casefold())
-
-
-def _label(frame: pd.DataFrame, name: str, id_column: str | None) -> Table:
-    lines = frame.index.to_numpy() if frame.index.name == "line" else None
-    frame = frame.set_axis(unique_names(frame.columns), axis=1)
-    if frame.empty:
-        raise InputError(f"{name}: has no rows")
-    index_has_ids = lines is None and (frame.index.name is not None or frame.index.dtype.kind not in "iu")
-    if index_has_ids and id_column in (None, frame.index.name):
-        ids = frame.index.to_series()
-    else:
-        if id_column is None and _starts_with_row_numbers(frame):
-            frame = frame.iloc[:, 1:]
-        id_column = frame.columns[0] if id_column is None else find_column(frame.columns, id_column, name)
-        ids, frame = frame[id_column], frame.drop(columns=id_column)
-        if ids.dtype.kind == "f" and (ids.dropna() % 1 != 0).any():
-            raise InputError(f"{name}: column '{id_column}' holds measurements, not patient IDs; name theirs with `id`")
-    nameless = [column for column in frame.columns if column[:2] in ("", " #")]
-    empty = [column for column in nameless if frame[column].isin(["", np.nan]).all()]
-    frame = frame.drop(columns=empty) if empty else frame
-    return Table(name, frame, np.array([_id_text(value) for value in ids], object), lines)
-
-
-def _starts_with_row_numbers(frame: pd.DataFrame) -> bool:
-    """pandas and R save row numbers as a nameless first column. Joining on those would mix patients up."""
-    if frame.shape[1] < 3 or frame.columns[0] not in ("", "Unnamed: 0", "index"):
-        return False
-    first, second = (pd.to_numeric(frame.iloc[:, index], errors="coerce") for index in (0, 1))
-    named_as_id = re.search(r"(^|_)(id|patient|sample|case|subject|barcode)", _loose(frame.columns[1]))
-    return bool(first.notna().all() and (named_as_id or (second.isna().all() and frame.iloc[:, 1].is_unique)))
-
-
-def _id_text(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+def _filtered(table: Table, spec: TableSpec) -> Table:
+    for rules, keeps in (spec.where, True), (spec.leave_out, False):
+        for column, values in rules.items():
+            words = column_words(table.cells[table.column(column)])
+            kept = np.isin(words, [whole(plain(value)) for value in values]) == keeps
+            reason = f"{column} is {'not ' * keeps}{' or '.join(values)}"
+            if not kept.any():
+                raise InputError(f"{table.name}: in every row {reason}; the column has {listing(sorted(set(words)))}")
+            table = replace(table.take(np.flatnonzero(kept)), left_out={**table.left_out, reason: table.ids[~kept]})
+    return table

@@ -1,0 +1,51 @@
+"""Cells and names as comparable words."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+_MISSING = re.compile(
+    r"|na|n/a|n\.a\.|<na>|-?nan|nat|null|unknown|missing|not[ _](reported|available|applicable|collected|evaluated)"
+    r"|[.?]|'?-+|[\N{EN DASH}\N{EM DASH}]|#n/a|#[a-z/0]+[!?]|\[[a-z ]*\]"
+)
+_INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
+
+
+def plain(text: str) -> str:
+    """Trimmed, in lower case, and with one spelling for each character."""
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE).replace("\N{MINUS SIGN}", "-")
+    return text.strip().casefold()
+
+
+def whole(word: str) -> str:
+    """`3.0` as `3`: a spreadsheet or pandas writes a code so in a column that has gaps."""
+    return re.sub(r"^(-?\d+)[.,]0+(e\+00)?$", r"\1", word)
+
+
+def loose_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", plain(name)).strip("_")
+
+
+def distinct_words(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cells as positions in a list of `plain` words, where "" is any spelling of a missing value."""
+    try:
+        codes, distinct = pd.factorize(cells.ravel())
+    except TypeError:  # Cells that hold lists or arrays.
+        codes, distinct = pd.factorize(np.array([str(cell) for cell in cells.ravel()], object))
+    words = (plain(str(value)) for value in [*distinct, ""])
+    return codes.reshape(cells.shape), np.array(["" if _MISSING.fullmatch(word) else word for word in words], object)
+
+
+def column_words(column: pd.Series) -> np.ndarray:
+    """One word a cell, for comparing labels."""
+    codes, words = distinct_words(column.to_numpy(object))
+    return np.array([whole(word) for word in words], object)[codes]
+
+
+def id_texts(values: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(values)
+    texts = [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in distinct]
+    return np.array([*(text.translate(_INVISIBLE).strip() for text in texts), ""], object)[codes]
