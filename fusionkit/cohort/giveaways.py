@@ -17,13 +17,18 @@ ENDPOINTS = {
     "event-free survival": r"efs|event_free(_survival)?",
     "metastasis-free survival": r"dmfs|mfs|drfs|(distant_)?metastasis_free(_survival)?",
 }
-_SAYS = r"times?|futime|fustat|events?|status|surv|survival|death|dead|died|deceased|censor(ed|ing|ship)?|follow_?up|fup?|contact"
-_FILLER = (
-    r"days?|weeks?|months?|mos?|years?|yrs?|to|of|in|at|from|since|last|vital|ind|indicator|diagnosis|patient|[01et]"
+TIME_WORD = r"times?|futime|duration|days?|weeks?|months?|mos?|years?|yrs?"
+STATUS_WORD = r"events?|status|fustat|ind|indicator|death|dead|died|deceased|cens|censor(ed|ing|ship)?|cnsr|alive"
+_TELLING = "|".join(ENDPOINTS.values()) + (
+    "|times?|futime|fustat|events?|status|surv|survival|death|dead|died|deceased|cens|censor(ed|ing|ship)?|cnsr"
+    "|follow_?up|fu|contact"
 )
-_WORD = "|".join([*ENDPOINTS.values(), _SAYS])
-# A name made only of the words for outcomes. EFS alone is a gene.
-OUTCOME_NAME = re.compile(rf"(?!efs$)(({_FILLER})_)*({_WORD})(_?({_WORD}|{_FILLER}))*")
+_FILLER = rf"{TIME_WORD}|{STATUS_WORD}|to|of|in|at|from|since|last|vital|diagnosis|patient|any|cause|[01et]"
+_GLUED = "(time|status|event|days|months|years)?"
+# A name made only of the words for outcomes, bar those that alone are also genes.
+OUTCOME_NAME = re.compile(
+    rf"(?!(efs|ttp|css|mfs|fu|contact)$)(?=(.*_)?({_TELLING}){_GLUED}(_|$))(({_TELLING}|{_FILLER}){_GLUED}(_|$))+"
+)
 _LATER_NAME = re.compile(
     r".*(clinical_benefit|neoplasm_cancer_status|new_tumou?r_event|cause_of_death|days_to_death|vital_status).*"
     r"|tumou?r_status|(year|age)_(of|at)_death"
@@ -33,7 +38,7 @@ _FEWEST_TO_CALL_A_COPY = 30
 
 
 def names_an_outcome(name: str) -> bool:
-    return len(name) < 100 and bool(OUTCOME_NAME.fullmatch(name) or _LATER_NAME.fullmatch(name))
+    return name.count("_") < 8 and bool(OUTCOME_NAME.fullmatch(name) or _LATER_NAME.fullmatch(name))
 
 
 def refuse_outcome_copies(block: Block, table: str, time: np.ndarray, event: np.ndarray) -> None:

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fusionkit.cohort.table import Table
+from fusionkit.cohort.words import loose_name
 from fusionkit.errors import listing
 from fusionkit.plugin.reader import Reader
 
 # TCGA and TARGET: project, site and participant, then the sample's type code, then vial, aliquot or slide.
 _BARCODE = re.compile(r"(TCGA[-._]\w\w[-._][A-Z\d]{4}|TARGET[-._]\d\d[-._][A-Z\d]{6})(?:[-._](\d\d)(?!\d).*|[-._].*)?")
+_TISSUE_COLUMN = re.compile(r"(sample|tissue|specimen)_?type|tissue|tumou?r_(or_)?normal")
 _PRIMARY_CODES = (1, 3, 9)
 _RECURRENT_BLOOD_CODE = 40
 
@@ -29,6 +31,16 @@ def describe(identifier: str, samples: Mapping[str, Reader.Sample]) -> Reader.Sa
                 return Reader.Sample(patient, "normal")
             return Reader.Sample(patient, "primary" if code in _PRIMARY_CODES else "tumour")
     return known
+
+
+def tissue_column(table: Table) -> str | None:
+    """The column in which a table of samples says which are normal tissue."""
+    return next((name for name in table.cells.columns[:300] if _TISSUE_COLUMN.fullmatch(loose_name(name))), None)
+
+
+def without_image_suffix(name: str) -> str:
+    """A list of slides may name their files, where their features name only the slide."""
+    return re.sub(r"(?i)\.(svs|ndpi|mrxs|scn|tiff?|png|jpe?g|h5)$", "", name)
 
 
 def tissues(table: Table) -> np.ndarray:

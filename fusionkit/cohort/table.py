@@ -12,7 +12,9 @@ from fusionkit.cohort.words import id_texts, loose_name
 from fusionkit.errors import InputError, hint, listing
 from fusionkit.plugin.reader import Reader
 
-PATIENT_COLUMN = re.compile(r"(bcr_)?(patient|case|subject|participant)s?_?(submitter_)?(id|identifier|barcode)?")
+PATIENT_COLUMN = re.compile(
+    r"(bcr_)?(patient|case|subject|participant)s?_?(submitter_)?(id|identifier|barcode)?|submitter_id"
+)
 ID_COLUMN = re.compile(rf"{PATIENT_COLUMN.pattern}|(\w+_)?(id|identifier|barcode)|sample(id)?")
 # What stands beside the patients' columns when features are in rows.
 FEATURE_COLUMN = re.compile(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fusionkit.cohort.archives import Archives
+from fusionkit.cohort.samples import tissue_column, without_image_suffix
 from fusionkit.cohort.spec import ColumnSpec, ModalitySpec, TableSpec
 from fusionkit.cohort.table import Table, label
 from fusionkit.cohort.words import column_words, id_texts, plain, whole
@@ -74,8 +75,9 @@ class TableSource:
         if reader is None and path.is_dir():
             files = sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
             if len(files) != 1:
+                example = Path(spec.file, files[0] if files else "FILE")
                 raise InputError(
-                    f"holds {len(files)} files ({listing(files)}). Name one, as in `{spec.file}/{[*files, 'FILE'][0]}`, "
+                    f"holds {len(files)} files ({listing(files)}). Name one, as in `{example}`, "
                     "or let `fusionkit init` write the cohort file"
                 )
             path, reader = path / files[0], self.reader_for(path / files[0])
@@ -86,10 +88,13 @@ class TableSource:
     def _samples(self, spec: ColumnSpec, role: str) -> dict[str, Reader.Sample]:
         table = self.table(spec, f"the samples of {role}")
         samples: dict[str, Reader.Sample] = {}
-        for row, patient in enumerate(id_texts(table.cells[table.column(spec.column)])):
-            if patient and samples.setdefault(table.ids[row], Reader.Sample(patient)).patient != patient:
-                raise InputError(f"{table.name}: gives sample {table.ids[row]} to more than one patient")
-        return samples
+        patients, column = id_texts(table.cells[table.column(spec.column)]), tissue_column(table)
+        tissues = column_words(table.cells[column]) if column else [""] * len(patients)
+        for name, patient, tissue in zip(table.ids, patients, tissues, strict=True):
+            sample = Reader.Sample.described(patient, tissue) if tissue else Reader.Sample(patient)
+            if patient and samples.setdefault(without_image_suffix(name), sample).patient != patient:
+                raise InputError(f"{table.name}: gives sample {name} to more than one patient")
+        return samples | {name: samples[stem] for name in table.ids if (stem := without_image_suffix(name)) in samples}
 
 
 def _filtered(table: Table, spec: TableSpec) -> Table:

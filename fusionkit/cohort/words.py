@@ -10,6 +10,7 @@ _MISSING = re.compile(
     r"|na|n/a|n\.a\.|<na>|-?nan|nat|null|unknown|missing|not[ _](reported|available|applicable|collected|evaluated)"
     r"|[.?]|'?-+|[\N{EN DASH}\N{EM DASH}]|#n/a|#[a-z/0]+[!?]|\[[a-z ]*\]"
 )
+_BETWEEN_WORDS = re.compile(r"[\W_]+")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
 
 
@@ -26,7 +27,7 @@ def whole(word: str) -> str:
 
 
 def loose_name(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", plain(name)).strip("_")
+    return _BETWEEN_WORDS.sub("_", plain(name)).strip("_")
 
 
 def distinct_words(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The base class of readers."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -15,6 +16,12 @@ MAX_BYTES = 16 << 30
 # Compressed content may always grow to _FREE_BYTES, and beyond that to _MAX_RATIO times its packed size.
 _FREE_BYTES = 256 << 20
 _MAX_RATIO = 200
+# "Normal-like" is a subtype of breast cancer, and a normal karyotype one of leukaemia.
+_NOT_TUMOUR = re.compile(
+    r"(?<![a-z])(normal(?![a-z]|.?(breast.)?like|.?karyo|.?cytogen)|healthy|adjacent|benign|cell line|xenograft"
+    r"|(para|peri|non).?(tumou?r|cancer|carcin|malignant|neoplastic))|^control( analyte)?$"
+)
+_LATER_TUMOUR = re.compile("(?<!non.)(?<!non)(metasta|recurr|relapse)")
 
 
 class Reader(Operator):
@@ -36,6 +43,14 @@ class Reader(Operator):
 
         patient: str
         tissue: Literal["primary", "tumour", "normal", "unknown"] = "unknown"
+
+        @classmethod
+        def described(cls, patient: str, *descriptions: str) -> "Reader.Sample":
+            """A primary tumour, unless a description such as `Solid Tissue Normal` or `Metastasis` says otherwise."""
+            texts = [text.casefold() for text in descriptions]
+            if any(map(_NOT_TUMOUR.search, texts)):
+                return cls(patient, "normal")
+            return cls(patient, "tumour" if any(map(_LATER_TUMOUR.search, texts)) else "primary")
 
     class Offer(NamedTuple):
         """One table that `fusionkit init` may use."""

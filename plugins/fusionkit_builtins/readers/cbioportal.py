@@ -5,7 +5,7 @@ import pandas as pd
 
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers.study import meta_files, meta_of, study_samples
-from fusionkit_builtins.readers.text import header_of, id_first, parse_lines, portal_table, read_lines
+from fusionkit_builtins.readers.text import first_lines, header_of, id_first, parse_lines, portal_table, read_lines
 
 _KINDS = {
     "CLINICAL": "clinical",
@@ -32,10 +32,12 @@ class CBioPortal(Reader):
     def accepts(cls, path: Path) -> bool:
         header = header_of(path)
         is_known = header[0].casefold() in _MATRIX_IDS or ("PATIENT_ID" in header and "clinical" in path.name)
-        return (len(header) > 1 and is_known) or (path.is_file() and bool(meta_of(path)))
+        return (len(header) > 1 and is_known) or _is_meta(path) or (path.is_file() and bool(meta_of(path)))
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
+        if _is_meta(path):
+            return []
         meta = meta_of(path)
         alteration, datatype = meta.get("genetic_alteration_type", ""), meta.get("datatype", "")
         if datatype in _NOT_MATRICES or "timeline" in path.name:
@@ -64,8 +66,12 @@ class CBioPortal(Reader):
         return table.drop(columns="PATIENT_ID", errors="ignore") if self.samples else table
 
 
+def _is_meta(path: Path) -> bool:
+    return any(line.startswith(("cancer_study_identifier:", "stable_id:")) for line in first_lines(path)[:10])
+
+
 def _unfit(path: Path, meta: dict[str, str], kind: str) -> str:
-    if re.search(r"(?<!ref_)normals?[._]", path.name) and "ref_normal" not in path.name:
+    if re.search(r"(?<!ref_)normals?[._]", path.name):
         return "holds normal tissue"
     if meta and not kind:
         return (

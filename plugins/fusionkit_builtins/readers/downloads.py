@@ -7,7 +7,6 @@ from pathlib import Path
 
 from fusionkit import Reader
 from fusionkit_builtins.readers.text import portal_table, read_lines
-from fusionkit_builtins.readers.tissue import sample_of
 
 CASE_COLUMNS = ("cases.submitter_id", "case_submitter_id", "submitter_id")
 _SHEET_COLUMNS = ("File Name", "Sample ID", "Case ID", "Sample Type", "Tissue Type", "Tumor Descriptor")
@@ -28,7 +27,8 @@ def owners_from_sheet(path: Path) -> Owners:
         if set(_SHEET_COLUMNS[:3]) <= set(row):
             # A file made from pooled samples lists each of them.
             sample, case = (row[key].partition(",")[0].strip() for key in ("Sample ID", "Case ID"))
-            owners[row["File Name"]] = sample, sample_of(case, [row.get(key, "") for key in _SHEET_COLUMNS[3:]])
+            descriptions = (row.get(key, "") for key in _SHEET_COLUMNS[3:])
+            owners[row["File Name"]] = sample, Reader.Sample.described(case, *descriptions)
     return owners
 
 

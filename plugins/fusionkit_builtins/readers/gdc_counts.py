@@ -53,7 +53,8 @@ class GdcCounts(Reader):
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
         found, offers = _files(path), {}
-        covers = (*(file for files in found.values() for file in files), *files_in(path, _RECORDS))
+        files = [file for files in found.values() for file in files]
+        covers = (*files, *{file.parent for file in files}, *files_in(path, _RECORDS))
         for name in found:
             kind = _FORMATS[name][1]
             offers.setdefault(kind, cls.Offer(kind, kind, {"format": name} if len(found) > 1 else {}, covers=covers))

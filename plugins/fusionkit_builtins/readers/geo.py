@@ -8,11 +8,10 @@ from pydantic import Field
 
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers.text import first_lines, parse_lines, read_lines
-from fusionkit_builtins.readers.tissue import NORMAL, sample_of
 
 _TISSUE_FIELD = re.compile(
-    r"title|source_name|(tissue|sample|specimen)s?([ _]?(type|group|source|status))?|disease([ _]stat(e|us))?|type|group"
-    r"|diagnosis|histology|condition|tumou?r.{1,4}normal"
+    r"title|source_name|(tissue|sample|specimen)s?([ _]?(type|group|source|status))?|disease([ _]stat(e|us))?"
+    r"|type|group|diagnosis|histology|condition|tumou?r.{1,4}normal"
 )
 _PATIENT_FIELD = re.compile(r"(patient|subject|individual|case|donor)([ _]?(id|identifier|number|no\.?|code))?")
 
@@ -66,14 +65,11 @@ class Geo(Reader):
         if wanted and not named:
             raise InputError(f"has no characteristic '{wanted}'; it has {', '.join(samples.columns[1:])}")
         fields = [samples[key] for key in samples if _TISSUE_FIELD.fullmatch(key)]
-        telling = [field for field in fields if not all(map(NORMAL.search, field))]
+        telling = [field for field in fields if len({self.Sample.described("", text) for text in field}) > 1]
         for row, accession in enumerate(samples["geo_accession"]):
             patient = samples[named[0]].iloc[row] if named else ""
             patient = accession if patient.casefold() in ("", "na", "n/a", "unknown", "--") else patient
-            is_normal = any(NORMAL.search(field.iloc[row]) for field in telling)
-            later = [field.iloc[row] for field in telling if re.search("(?i)metasta|recurr", field.iloc[row])]
-            tissue = "normal" if is_normal else "primary" if not named else sample_of(patient, later).tissue
-            self.samples[accession] = self.Sample(patient, tissue)
+            self.samples[accession] = self.Sample.described(patient, *(field.iloc[row] for field in telling))
 
 
 def _names_patients(field: pd.Series) -> bool:

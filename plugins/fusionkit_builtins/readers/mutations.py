@@ -39,7 +39,7 @@ class Mutations(Reader):
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
         unfit = "holds mutations that were not called" * ("uncalled" in path.name)
-        return [cls.Offer("mutation", "mutation", unfit=unfit, covers=tuple(_download(path)))]
+        return [cls.Offer("mutation", "mutation", unfit=unfit, covers=tuple(file.parent for file in _download(path)))]
 
     def read(self, path: Path, id_column: str | None) -> pd.DataFrame:
         files = [path] if path.is_file() else _download(path)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from fusionkit import Reader
 from fusionkit_builtins.readers.text import portal_table, read_lines
-from fusionkit_builtins.readers.tissue import sample_of
 
 
 def read_fields(path: Path) -> dict[str, str]:
@@ -32,7 +31,10 @@ def study_samples(folder: Path) -> dict[str, Reader.Sample]:
             table = portal_table(read_lines(path), ["SAMPLE_ID", "PATIENT_ID", "SAMPLE_TYPE"])
             if {"SAMPLE_ID", "PATIENT_ID"} <= set(table):
                 rows = table.to_dict("records")
-                return {row["SAMPLE_ID"]: sample_of(row["PATIENT_ID"], [row.get("SAMPLE_TYPE", "")]) for row in rows}
+                return {
+                    row["SAMPLE_ID"]: Reader.Sample.described(row["PATIENT_ID"], row.get("SAMPLE_TYPE", ""))
+                    for row in rows
+                }
     return {}
 
 

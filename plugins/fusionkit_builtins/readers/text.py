@@ -130,7 +130,7 @@ def _separator(lines: Sequence[bytes]) -> str:
 
 def _sample(lines: Sequence[bytes], separator: str) -> list[Row]:
     # The last two comments stay: one of them may be the header.
-    skip = max(sum(1 for _ in takewhile(lambda line: line.startswith(b"#"), lines)) - 2, 0)
+    skip = max(sum(1 for _ in takewhile(lambda line: line[:1] in (b"#", b""), lines)) - 2, 0)
     most = max((line.count(separator.encode()) for line in lines[skip : skip + SAMPLE_ROWS]), default=0)
     if most >= MAX_COLUMNS:
         raise InputError(f"has more than the limit of {MAX_COLUMNS:,} columns")

@@ -6,7 +6,6 @@ import pandas as pd
 from fusionkit import Reader
 from fusionkit_builtins.readers.delimited import Delimited
 from fusionkit_builtins.readers.text import header_of
-from fusionkit_builtins.readers.tissue import sample_of
 
 _KINDS = {
     "mirna": "mirna",
@@ -50,6 +49,6 @@ class Xena(Delimited):
         if "_PATIENT" in table and id_column in (None, table.columns[0]):
             types = table["sample_type"].astype(str) if "sample_type" in table else [""] * len(table)
             for sample, patient, kind in zip(ids, table["_PATIENT"].astype(str), types, strict=True):
-                self.samples[sample] = sample_of(patient.strip() or sample, [kind])
+                self.samples[sample] = self.Sample.described(patient.strip() or sample, kind)
         summary = ids.str.startswith("__")
         return table[~summary] if summary.any() else table
