@@ -12,7 +12,7 @@ from fusionkit.cohort.cohort import Cohort
 from fusionkit.cohort.patients import Roster, one_row_each
 from fusionkit.cohort.spec import TableSpec
 from fusionkit.cohort.tables import TableSource
-from fusionkit.cohort.values import distinct_words
+from fusionkit.cohort.words import column_words
 from fusionkit.errors import InputError, listing
 from fusionkit.plugin.registry import Registry
 from fusionkit.recipe.schema import Evaluate
@@ -52,8 +52,7 @@ def given_splits(cohort: Cohort, folds: Folds, registry: Registry) -> tuple[Coho
     roster = Roster(cohort.patients)
     table = TableSource(Path(), registry).table(TableSpec.model_validate({"file": folds}), "the folds")
     table = roster.orient(table).keep(["fold"])
-    codes, words = distinct_words(table.cells.to_numpy(object)[:, 0])
-    labels = np.array([word.removesuffix(".0") for word in words], object)[codes]
+    labels = column_words(table.cells.iloc[:, 0])
     owner = roster.positions(table.ids)
     rows = np.flatnonzero((owner >= 0) & (labels != ""))
     rows = rows[one_row_each(table.take(rows), owner[rows], np.unique(labels[rows], return_inverse=True)[1])]

@@ -19,7 +19,7 @@ class AnnData(Reader):
     name = "anndata"
 
     class Options(Reader.Options):
-        part: str = Field("X", pattern=r"^(X|obs|(layers|obsm)/[^/]+)$")
+        part: str = Field("X", pattern=r"^(X|obs|(layers|obsm)/[^/]+)$", description="Which table to read")
         modality: str | None = Field(None, description="For MuData; `part: obs` without it is the shared table")
 
     options: Options

@@ -28,7 +28,7 @@ class Geo(Reader):
     priority = 1
 
     class Options(Reader.Options):
-        part: Literal["values", "samples"] = "values"
+        part: Literal["values", "samples"] = Field("values", description="The matrix, or the characteristics")
         patient: str | None = Field(None, description="The characteristic that names the patient")
 
     options: Options
