@@ -47,7 +47,8 @@ class Prediction:
 
 def read_cohort(saved: SavedModel, data: Data, registry: Registry) -> Cohort:
     """Reads new patients, whose outcomes may be unknown, in the way that the model's training tables were read."""
-    return load_cohort(data, registry, need_outcomes=False)
+    trained = {name: (saved.inputs.columns(name), profile.labels) for name, profile in saved.profiles.items()}
+    return load_cohort(data, registry, need_outcomes=False, trained=trained)
 
 
 def apply_model(
