@@ -82,7 +82,9 @@ def find_recipe(name: str, registry: Registry, folder: Path = Path(), child: Pat
         return registry.recipes[shipped]
     beside = (folder / name).parent
     nearby = [path.name for path in beside.glob("*.yaml")] if os.path.isdir(beside) else []  # noqa: PTH112
-    raise InputError(f"'{name}' is neither a file nor a shipped recipe. {hint(name, [*registry.recipes, *nearby])}")
+    raise InputError(
+        f"'{name:.200}' is neither a file nor a shipped recipe. {hint(name, [*registry.recipes, *nearby])}"
+    )
 
 
 def _file(folder: Path, name: str) -> Path | None:
