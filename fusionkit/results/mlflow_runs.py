@@ -90,7 +90,7 @@ class Store:
                 self.client.log_artifact(run, str(folder / name), "/".join(name.parts[:-1]) or None)
         self.client.log_dict(run, shareable_summary(summary) if private else summary, SUMMARY)
         if not private:
-            self.client.set_tag(run, _HAS_PATIENTS, "included")
+            self.client.set_tag(run, _HAS_PATIENTS, "included", synchronous=True)
         return list(dict.fromkeys(held_back))
 
     def _log_values(self, run: str, parameters: Mapping[str, Any], metrics: Metrics) -> None:

@@ -13,7 +13,7 @@ from fusionkit.companion import loading, pipe_to_run
 from fusionkit.results.mlflow_runs import Store
 from fusionkit.results.store import database_file
 
-_REACH_SECONDS = 20
+_REACH_SECONDS = 10
 # A store that was down when the fits began is tried again if they took longer than this.
 _STALE_SECONDS = 30
 

@@ -23,14 +23,15 @@ _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working folder, patient files and all.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Despite its name, this acts on Linux too: a private Ray listens on loopback alone, and joining a cluster does not
+    # look for this machine's address by opening a socket towards a public DNS server.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
 }
 _PRIVATE_SETTINGS = {
-    # Despite its name, this makes Ray listen on loopback alone on Linux too.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Other users of the machine can reach loopback.
     "RAY_AUTH_MODE": "token",
     # Tune gives its workers an environment of their own, so those that Ray starts in advance would go unused.
@@ -55,7 +56,7 @@ class TuneClient:
         # With this file in its home folder, Ray does not ask cloud metadata addresses which cloud it is on.
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
         self.host = Companion("Ray", "fusionkit.trials.tune_host", self._environment(), str(self.folder))
-        self.host.send((resources, expected_jobs, os.environ.get("HOME")))
+        self.host.send((resources, expected_jobs, str(Path.home())))
 
     def load(self, study: Study, cache: Path) -> None:
         """Sends the data, once. A cluster's nodes keep caches of their own."""

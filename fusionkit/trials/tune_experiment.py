@@ -5,14 +5,17 @@ after its batch until there is another to take its worker, and new workers start
 """
 
 import os
+import re
 import socket
 import time
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from queue import Queue
 from typing import Any
 
 import numpy as np
+import psutil
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
@@ -29,11 +32,14 @@ _FAILED_STARTS_PER_WORKER = 3
 
 def run_experiment(inbox: Queue[Any], send: Callable[[Any], None], folder: Path) -> None:
     resources, expected_jobs, home = inbox.get()
-    resources = _join(resources) if resources.address else _start(resources, folder)
+    # Workers import from the folder in which Ray starts, and the run's may hold anybody's files.
+    with chdir("/"):
+        resources = _join(resources) if resources.address else _start(resources, folder)
     send(resources)
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(resources.worker_count + 1)
     relay = _Relay(inbox, send, resources.worker_count, expected_jobs)
-    worker = tune.with_parameters(Worker, home=None if resources.address else home, workers=resources.worker_count)
+    local = None if resources.address else (home, Path.cwd())
+    worker = tune.with_parameters(Worker, local=local, workers=resources.worker_count)
     tune.Tuner(
         tune.with_resources(worker, {"cpu": resources.threads, "gpu": resources.gpu_share}),
         tune_config=tune.TuneConfig(
@@ -64,13 +70,23 @@ def _start(resources: Resources, folder: Path) -> Resources:
 def _join(resources: Resources) -> Resources:
     host, _, port = str(resources.address).rpartition(":")
     try:
+        # Ray itself would wait for minutes in either case.
         if host:
-            # Ray itself would try for minutes.
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        if not _is_a_node(port if host else r"\d+"):
+            raise ConnectionError(
+                "this machine is not a node. Add it with `ray start --address HOST:PORT --num-cpus 0`"
+            )
         ray.init(address=resources.address, log_to_driver=False)
-    except (OSError, OverflowError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"--address {resources.address}: cannot join a Ray cluster there: {error}") from None
     return resources.on_cluster([node["Resources"] for node in ray.nodes() if node["Alive"]])
+
+
+def _is_a_node(port: str) -> bool:
+    """Whether this machine belongs to a cluster whose head has this port."""
+    raylets = [each.info for each in psutil.process_iter(["name", "cmdline"]) if each.info["name"] == "raylet"]
+    return any(re.fullmatch(f"--gcs-address=.*:{port}", flag) for info in raylets for flag in info["cmdline"] or [])
 
 
 class _Relay:

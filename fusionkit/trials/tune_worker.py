@@ -23,10 +23,11 @@ _IDLE_REPORTS_PER_SECOND = 40
 class Worker(tune.Trainable):
     """Imports that reach torch are inside methods, so that the process which only schedules never waits for it."""
 
-    def setup(self, config: dict[str, Any], home: str | None, workers: int) -> None:
-        if home:
-            # Ray has started, and plugins may keep files in the user's real home.
-            os.environ["HOME"] = home
+    def setup(self, config: dict[str, Any], local: tuple[str, Path] | None, workers: int) -> None:
+        if local:
+            # Ray has started, and plugins may use files in the user's real home and working folder.
+            os.environ["HOME"], folder = local
+            os.chdir(folder)
         self.pause = workers / _IDLE_REPORTS_PER_SECOND
         self.study: Any = None
         self.cache = Path()

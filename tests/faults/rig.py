@@ -136,6 +136,8 @@ def exit_status(process):
 def _main(arguments, environment, prepare, prepare_arguments):
     os.environ.clear()
     os.environ.update(environment)
+    # Tests that a shell started in the background inherit an ignored Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Path("printed").open("a") as printed:
         os.dup2(printed.fileno(), 1)
         os.dup2(printed.fileno(), 2)

@@ -56,6 +56,7 @@ class Saboteur(Estimator):
         entry = {"pid": os.getpid(), "node": os.environ.get("NODE"), "patients": len(training.patients)}
         entry |= {"noise": self.options.noise, "seed": training.seed, "threads": training.threads}
         entry |= {"device": training.device, "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
+        entry |= {"folder": str(Path.cwd()), "home": str(Path.home())}
         with (folder / "diary").open("a") as diary:
             diary.write(json.dumps(entry) + "\n")
 

@@ -23,6 +23,15 @@ ADDRESS = f"{HEAD}:6379"
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 VETH = ["ip", "link", "add", "name", "near", "type", "veth", "peer", "name", "far"]
 HOLD = ["sh", "-c", "ip link set lo up && echo ready && exec sleep infinity"]
+# `ray start`, except that neither it nor its children look for their address by a socket towards a public DNS server.
+RAY = """
+import os
+from ray._private import services
+from ray.scripts.scripts import main
+services.node_ip_address_from_perspective = lambda _: os.environ["NODE"]
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+main()
+"""
 PATIENTS, FEATURES = 60, 10_000
 
 
@@ -46,7 +55,7 @@ class Machine:
         flags = [*flags, f"--node-ip-address={address}", "--num-cpus=1", "--object-store-memory=100000000", "--block"]
         log = Path(f"{address}.log")
         with log.open("w") as stream:
-            command = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", *flags]
+            command = [sys.executable, "-u", "-c", RAY, "start", *flags]
             ray = self.start(*command, env=environment | {"NODE": address}, stdout=stream, stderr=stream, cwd="/")
         wait_for(lambda: "block forever" in log.read_text(), lambda: ray.poll() is None)
         return ray
@@ -81,6 +90,8 @@ def test_a_run_on_two_nodes_sends_its_data_once_and_outlives_one_node(scene):
         environment = {name: os.environ[name] for name in ("PATH", "SABOTAGE")} | {"RAY_USAGE_STATS_ENABLED": "0"}
         environment |= {"HOME": str(temporary), "TMPDIR": str(temporary), "OMP_NUM_THREADS": "1"}
         environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        # Even with its statistics off, a head node reports that they are off.
+        environment |= {"RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9"}
         environment |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
         head.start_ray(HEAD, environment, "--head", "--include-dashboard=false")
         doomed = node.start_ray(NODE, environment, f"--address={ADDRESS}")

@@ -28,7 +28,7 @@ def uninterrupted(scene):
 def interrupt(scene, monkeypatch, **options):
     """Stops a run when all its fits are done and nothing is written."""
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(RunFolder, "replacing", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(RunFolder, "replacing", lambda _: signal.default_int_handler(signal.SIGINT, None))
         scene.run(**options)
     scene.fits(forget=True)
 

@@ -2,13 +2,14 @@
 
 import os
 import signal
+import socket
 from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from faults.rig import NETWORK, descendants, exit_status, forked, free_port, have_ended, results, tracked_runs, wait_for
+from faults.rig import NETWORK, descendants, exit_status, forked, have_ended, results, tracked_runs, wait_for
 
 from fusionkit import InputError
 from fusionkit.trials.resources import Resources
@@ -21,6 +22,7 @@ def test_two_workers_outlive_a_kill_and_a_raising_trial_and_agree_with_none(scen
     scene.fits(forget=True)
     scene.order("die", 3)
     scene.order("meet", 2)
+    Path("safetensors.py").write_text("raise ImportError('a worker ran a file that lay in the working folder')")
     capfd.readouterr()
     run = scene.run(*recipes, workers=2, track=True, tracking_uri="stores/here")
 
@@ -30,6 +32,7 @@ def test_two_workers_outlive_a_kill_and_a_raising_trial_and_agree_with_none(scen
     assert len([*scene.orders.glob("died-*")]) == 1
     workers = {fit["pid"] for fit in scene.fits()}
     assert os.getpid() not in workers and 2 <= len(workers) <= 3
+    assert {(fit["folder"], fit["home"]) for fit in scene.fits()} == {(str(Path.cwd()), str(Path.home()))}
     printed = capfd.readouterr()
     assert not printed.out
     assert all(line.startswith(("A trial of model failed", "No Ray worker")) for line in printed.err.splitlines())
@@ -123,7 +126,12 @@ def test_impossible_resources_are_refused(scene, options, message):
         scene.run(**options)
 
 
-def test_a_cluster_that_is_not_there_is_reported(scene):
-    address = f"127.0.0.1:{free_port()}"
-    with pytest.raises(InputError, match=f"--address {address}: cannot join a Ray cluster there"):
-        scene.run(address=address, workers=None)
+def test_a_cluster_that_is_not_there_or_lacks_this_machine_is_reported(scene):
+    with socket.socket() as head:
+        head.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{head.getsockname()[1]}"
+        with pytest.raises(InputError, match=f"--address {address}: cannot join a Ray cluster there: .*refused"):
+            scene.run(address=address, workers=None)
+        head.listen()
+        with pytest.raises(InputError, match="this machine is not a node"):
+            scene.run(address=address, workers=None)
