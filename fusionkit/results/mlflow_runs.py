@@ -140,7 +140,7 @@ class Store:
         return experiment
 
     def _alone(self) -> AbstractContextManager[Any]:
-        """MLflow's own lock, for creating tables, does not hold between machines that share a disk."""
+        """MLflow's tracking store takes no lock while it creates its tables."""
         return FileLock(f".{self.database.name}.lock") if self.database else nullcontext()
 
 

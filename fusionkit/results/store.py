@@ -13,9 +13,10 @@ _SQLITE = "sqlite:///"
 
 
 def mlflow_environment() -> dict[str, str]:
-    """MLflow's defaults report usage, and wait four minutes for a server that is down."""
+    """MLflow's defaults report usage, fetch a catalogue of models, and wait four minutes for a server that is down."""
     patience = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
-    return patience | dict(os.environ) | {"MLFLOW_DISABLE_TELEMETRY": "true", "OPENBLAS_NUM_THREADS": "1"}
+    silence = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+    return patience | dict(os.environ) | silence | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def resolve_uri(uri: str | None) -> str:
