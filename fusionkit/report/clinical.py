@@ -52,5 +52,5 @@ def clinical_terms(cohort: Cohort, rows: np.ndarray) -> list[Term]:
             ]
         else:
             unit = 1 if is_stepped(known) else 10 ** np.round(np.log10(known.std()))
-            terms.append(Term(name, f"per {unit:,g} more", values / unit))
+            terms.append(Term(name, "per unit" if unit == 1 else f"per {unit:,g} units", values / unit))
     return terms

@@ -8,12 +8,12 @@ import pandas as pd
 from fusionkit.report.parts import Figure, Panel, Section, Table, panel
 from fusionkit.report.row_chart import Row, row_chart
 from fusionkit.report.subject import Subject
-from fusionkit.report.wording import counted, duration, joined, number, signed, span
+from fusionkit.report.wording import counted, duration, joined, number, signed
 
 _METRICS = {
     "c_index": "C-index",
     "uno_c": "Uno's C",
-    "auc": "AUC",
+    "auc": "AUC over all times",
     "horizon_auc": "AUC at the horizon",
     "integrated_brier": "Brier score",
     "observed_over_expected": "Observed ÷ expected",
@@ -36,7 +36,10 @@ def comparison_section(subjects: Sequence[Subject], scheme: str) -> Section:
         panels.append(_target_scores([each for each in subjects if target in each.summary["targets"]], target))
     if any(each.summary.get("external") for each in subjects):
         panels.append(_external(subjects))
-    lead = f"All models used the same splits ({scheme}), and are scored on patients they were not trained on."
+    lead = (
+        "A split divides the patients into some to train on and the rest to test on. "
+        f"All models used the same splits ({scheme}), and every score comes from test patients."
+    )
     return Section("Models compared", panels, lead)
 
 
@@ -105,6 +108,8 @@ def _survival_scores(subjects: Sequence[Subject]) -> Table:
     )
     if shuffled := {each.name: each.summary["shuffled"] for each in subjects if each.summary.get("shuffled")}:
         table.header = [*table.header, "C, outcomes shuffled"]
+        extra = [(name, "shuffled_c_index", own["mean"], own["sd"]) for name, own in shuffled.items()]
+        table.data = pd.concat([table.data, pd.DataFrame(extra, columns=["model", "metric", "mean", "sd"])])
         table.rows = [[*row, _mean_and_sd(shuffled[row[0]]) if row[0] in shuffled else ""] for row in table.rows]
         table.caption += " With outcomes shuffled there is nothing to learn: a C well above 0.5 would betray a leak."
     return table
@@ -162,12 +167,13 @@ def _external(subjects: Sequence[Subject]) -> Table:
         (name, key, reason) for name, _, own in entries for key, reason in own.get("undefined", {}).items()
     ):
         caption += f" {_METRICS.get(key, key)} is undefined in {name}: {reason}."
-    return Table(["Cohort", "Model", "Patients", "Events", *metrics.values()], rows, caption, labels=2, wide=True)
+    data = pd.DataFrame(
+        [{"cohort": name, "model": model, **own} for name, model, own in entries],
+        columns=["cohort", "model", "patients", "events", *metrics],
+    )
+    header = ["Cohort", "Model", "Patients", "Events", *metrics.values()]
+    return Table(header, rows, caption, labels=2, wide=True, name="external", data=data)
 
 
 def _plain(scores: Mapping[str, Any], key: str) -> str:
-    """A score is a number or an estimate with an interval."""
-    score = scores.get(key)
-    if isinstance(score, Mapping):
-        return number(score["mean"]) + (f" ({span(score)})" if score.get("low") is not None else "")
-    return number(score) if key in scores else ""
+    return number(scores[key]) if key in scores else ""

@@ -58,7 +58,8 @@ def _graph(subject: Subject) -> Figure:
     ]
     caption = f"Numbers are the columns that each step {'gave (the median over splits)' if found else 'was to give'}."
     if parameters := subject.summary["parameters"]:
-        caption += f" The model's networks have {counted(parameters, 'parameter')}."
+        caption += f" The model's networks have {counted(parameters, 'parameter')}"
+        caption += f" and take {counted(subject.summary['flops_per_patient'], 'operation')} a patient."
     data = pd.DataFrame(records, columns=["node", "kind", "operator", "reads", "block", "width"])
     return Figure("graph", graph_chart(boxes), data, caption)
 

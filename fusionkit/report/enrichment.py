@@ -13,9 +13,10 @@ class GeneSets:
     """Genes are matched by symbol in any case; `TP53|7157` is TP53."""
 
     def __init__(self, sets: Mapping[str, Sequence[str]]) -> None:
+        self.count = len(sets)
         self.sets_of: dict[str, list[str]] = defaultdict(list)
         for name, genes in sets.items():
-            for gene in set(map(_symbol, genes)):
+            for gene in dict.fromkeys(map(_symbol, genes)):
                 self.sets_of[gene].append(name)
 
     def known(self, features: Iterable[str]) -> set[str]:

@@ -5,17 +5,24 @@ from typing import Any
 
 from fusionkit.errors import listing
 from fusionkit.graph.intake import Intake
-from fusionkit.graph.plan import source_wire
 from fusionkit.report.clinical import clinical_columns
+from fusionkit.report.enrichment import GeneSets
 from fusionkit.report.parts import Panel, Section, Table, Text
 from fusionkit.report.patients import median_time
 from fusionkit.report.subject import Subject
 from fusionkit.report.wording import counted, duration, joined
 from fusionkit.trials.search import candidate_count, search_method
 
+_CHECKS = {
+    "contributions": "A modality's contribution was the C-index lost when the model was refitted without it.",
+    "shuffled": "As a negative control, the evaluation was repeated with the outcomes shuffled between patients.",
+    "external": "The models refitted on all patients were applied unchanged to other cohorts.",
+}
 
-def methods_section(subjects: Sequence[Subject], summary: Mapping[str, Any]) -> Section:
+
+def methods_section(subjects: Sequence[Subject], summary: Mapping[str, Any], gene_sets: GeneSets | None) -> Section:
     told = [_data(subjects[0], summary), *map(_model, subjects), _statistics(subjects, summary)]
+    told.append(_further(subjects, summary, gene_sets))
     hashes = [[name.strip("()"), digest] for name, digest in summary["data_hashes"].items()]
     caption = "SHA-256 of each part as it was read, so the same for any order of rows and any file format."
     panels = [
@@ -50,8 +57,7 @@ def _model(subject: Subject) -> Iterator[str]:
     if subject.is_baseline:
         yield f"The clinical baseline read {listing(clinical_columns(subject.cohort), 20)}."
     else:
-        read = joined(name for name in subject.cohort.blocks if source_wire(name) in plan.sources)
-        yield f"The model '{subject.name}' read {read}."
+        yield f"The model '{subject.name}' read {joined(subject.reads)}."
     yield f"Its steps were: {described}."
     for train in dict.fromkeys(stage.train for stage in plan.stages if stage.train and stage.predicts):
         used = {key: value for key, value in train.model_dump().items() if value}
@@ -97,15 +103,32 @@ def _statistics(subjects: Sequence[Subject], summary: Mapping[str, Any]) -> Iter
             "Discrimination was measured in each test set by Harrell's C and by an AUC pooled over event times. Uno's "
             "C, the cumulative/dynamic AUC and the integrated Brier score were taken up to "
             f"{duration(summary['horizon'], subjects[0].cohort.unit)} and weighted by the training patients' censoring "
-            "distribution. Predicted survival came from Breslow's estimator on the training patients. For "
-            "Kaplan-Meier curves, log-rank tests and Cox hazard ratios (Efron's ties, Wald intervals, complete cases), "
-            "each patient had one risk, from their first test set, in SDs of that split's training risks. Risk groups "
-            "were divided at the median."
+            "distribution. Predicted survival came from a Cox model of the risk in the training patients, with "
+            "Breslow's baseline hazard. For Kaplan-Meier curves, log-rank tests and Cox hazard ratios (Efron's ties, "
+            "Wald intervals, complete cases), each patient had one risk, from their first test set, in SDs of that "
+            "split's training risks. These tests do not allow for the overlap of training sets. Risk groups were "
+            "divided at the median."
         )
     if len(summary["splits"]) > 1:
         yield (
             "Intervals of mean scores and of paired differences are 95% t intervals with Nadeau and Bengio's "
             "correction for overlapping training sets, not adjusted for the number of models."
         )
+
+
+def _further(subjects: Sequence[Subject], summary: Mapping[str, Any], gene_sets: GeneSets | None) -> Iterator[str]:
+    complete = [each for each in subjects if each.complete]
+    if complete:
+        yield "A feature's effect was the mean absolute change in prediction on swapping it between test patients."
+    if any(groups is not None for each in complete for groups in each.found("clusters")):
+        yield "Test patients joined the nearest of three k-means groups of the training patients' selected features."
+    if gene_sets and any(any(each.found("selected")) for each in complete):
+        yield (
+            "Features selected in at least four fifths of the splits were tested for over-representation in "
+            f"{counted(gene_sets.count, 'gene set')} (hypergeometric tests, with Benjamini and Hochberg's correction)."
+        )
+    for key, sentence in _CHECKS.items():
+        if any(each.summary.get(key) for each in subjects):
+            yield sentence
     versions = summary["versions"]
     yield f"This used fusionkit {versions['fusionkit']}, Python {versions['python']} and seed {summary['seed']}."

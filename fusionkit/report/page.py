@@ -49,7 +49,7 @@ def write_report(
     opening = comparison_section(subjects, summary["scheme"])
     closing = [
         cohort_section(best.cohort),
-        methods_section(sorted(subjects, key=lambda each: each is not best), summary),
+        methods_section(sorted(subjects, key=lambda each: each is not best), summary, sets),
     ]
     files = _save_figures(folder, {"": [opening, *closing]} | {each.name: own for each, own in details.items()})
     page = _TEMPLATES.get_template("report.html").render(

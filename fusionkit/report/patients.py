@@ -16,6 +16,7 @@ from fusionkit.survival import kaplan_meier
 _MOST_VARIABLES = 20
 _MOST_LEVELS = 8
 _MOST_PATTERNS = 8
+_FEW_FOLLOWED = 10
 
 
 def cohort_section(cohort: Cohort) -> Section:
@@ -26,9 +27,13 @@ def cohort_section(cohort: Cohort) -> Section:
 
 
 def median_time(time: np.ndarray, event: np.ndarray, unit: str | None) -> str:
+    median = _median(time, event)
+    return "not reached" if median is None else duration(median, unit)
+
+
+def _median(time: np.ndarray, event: np.ndarray) -> float | None:
     curve = kaplan_meier(time, event)
-    reached = curve.times[curve.values <= 0.5 + 1e-12]
-    return duration(reached[0], unit) if len(reached) else "not reached"
+    return next(iter(curve.times[curve.values <= 0.5 + 1e-12]), None)
 
 
 @panel("Patients")
@@ -43,6 +48,8 @@ def _flow(cohort: Cohort) -> Table:
         ["Median time to the event", median_time(time, event, cohort.unit)],
     ]
     caption = "Medians are Kaplan-Meier estimates; for follow-up, with events and censoring reversed."
+    if (median := _median(time, event)) is not None and (left := int((time >= median).sum())) < _FEW_FOLLOWED:
+        caption += f" The median time to the event is unreliable: only {left} of the patients were followed that long."
     if cohort.notices:  # They may name patients.
         caption += f" Reading the data gave {counted(len(cohort.notices), 'notice')}: see summary.json."
     return Table([], rows, caption)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from fusionkit.cohort.spec import CLINICAL
-from fusionkit.graph.plan import source_wire
 from fusionkit.plugin.training import Training
 from fusionkit.report.axes import Axis
 from fusionkit.report.canvas import BLUE, GREY, ORANGE, Canvas
@@ -31,10 +30,12 @@ Estimate = HazardRatio | str
 
 
 def risk_section(subject: Subject) -> Section:
-    lead = (
-        f"Each of {counted(len(subject.rows), 'patient')} has one risk here, from a model that was trained without "
-        "them. The models of different splits share training patients, so p-values are approximate."
-    )
+    lead = f"Each of {counted(len(subject.rows), 'patient')} has one risk here, from a model trained without them."
+    if len(subject.splits) > 1:
+        lead += (
+            " They did help to train other splits' models, which makes the risk's p-values too small: on pure noise, "
+            "about one run in five shows p < 0.05. Judge the model by the comparison above."
+        )
     return Section("Risk and survival", [_risk_groups(subject), _hazard_ratios(subject)], lead)
 
 
@@ -72,7 +73,7 @@ def _hazard_ratios(subject: Subject) -> Figure:
     for variable in dict.fromkeys(term.variable for term in terms):
         fits["alone"] |= _fit(known, [term for term in terms if term.variable == variable])
     # A risk that is made of the clinical columns alone cannot be adjusted for them.
-    only_clinical = subject.plan.sources == [source_wire(CLINICAL)]
+    only_clinical = subject.reads == [CLINICAL]
     usable = [term for term in terms[only_clinical:] if np.mean(~np.isnan(term.values)) >= _LEAST_KNOWN]
     if len(usable) > (not only_clinical):
         fits["adjusted"] = _fit(known, usable)
@@ -102,7 +103,8 @@ def _hazard_ratios(subject: Subject) -> Figure:
     if isinstance(own := estimates[analysis][terms[0]], HazardRatio):
         setting = "With the clinical variables allowed for, one" if analysis == "adjusted" else "One"
         figure.finding = (
-            f"{setting} SD more risk goes with {ratio(own.ratio)} times the hazard ({p_value(own.p, 'p')})."
+            f"{setting} standard deviation (SD) more risk goes with {ratio(own.ratio)} times the hazard "
+            f"({p_value(own.p, 'p')})."
         )
     return figure
 

@@ -43,7 +43,7 @@ def row_chart(
     left = min(max(text_width(row.label) for row in rows), _LONGEST_LABEL, right - _NARROWEST_PLOT - 14) + 14
     if isinstance(axis, str):
         values = [value for row in rows for value in (row.value, row.low, row.high, *row.dots)]
-        axis = Axis.around(axis, [*values, 0 if bars else reference], int((right - left) / 52))
+        axis = Axis.around(axis, [*values, 0 if bars else reference], int((right - left) / 46))
     canvas = Canvas()
     top = canvas.legend(legend) + 22 * any(header)
     pitch = 22 if len(rows) > 8 or bars else 34
@@ -66,7 +66,7 @@ def row_chart(
     for row, y in zip(rows, middles.tolist(), strict=True):
         canvas.text(0, y, row.label, size=13 - row.continues, room=left - 14, fill=MUTED if row.continues else INK)
         for text, edge in zip(row.texts, edges[1:], strict=False):
-            canvas.text(edge, y, text, "end", 12)
+            canvas.text(edge, y, text, "end", 12, fill=row.colour if legend and not bars else INK)
         _mark(canvas, row, axis, (left, right), y, bars)
     return canvas
 

@@ -11,7 +11,7 @@ from fusionkit.report.axes import Axis
 from fusionkit.report.canvas import GREY
 from fusionkit.report.enrichment import GeneSets
 from fusionkit.report.modules import Modules
-from fusionkit.report.parts import Figure, Panel, Section, Table, panel
+from fusionkit.report.parts import Figure, Panel, Section, Table, Text, panel
 from fusionkit.report.row_chart import Row, row_chart
 from fusionkit.report.subject import Subject
 from fusionkit.report.wording import counted, joined, p_value
@@ -25,13 +25,15 @@ _DISCOVERY_RATE = 0.05
 def selection_section(subject: Subject, modules: Modules, gene_sets: GeneSets | None) -> Section:
     counts, total = _counts(subject, modules), len(subject.splits)
     needed, nodes = math.ceil(4 * total / 5), counts["node"].unique()
+    if counts["unopposed"].all():
+        return _nothing_chosen(subject, bool(len(nodes)), gene_sets)
     counts["steady"] = counts["splits"] >= needed
     panels = []
     for node in nodes:
         own, suffix = counts[counts["node"] == node], f" by {node}" * (len(nodes) > 1)
         for each in (_frequency(subject, own, node), _steady(own, modules, node, needed, total)):
             panels.append(Panel(each.title + suffix, each.content))
-    if gene_sets and len(nodes):
+    if gene_sets:
         panels.append(_enrichment(subject, counts[counts["steady"] & ~counts["unopposed"]], modules, gene_sets))
     lead = "Each split selects afresh from its own training patients. A feature that few splits chose may be luck."
     if total == 1:
@@ -39,6 +41,14 @@ def selection_section(subject: Subject, modules: Modules, gene_sets: GeneSets | 
     if modules.versions:
         lead += " Modules of different splits count as one if they share half of their genes."
     return Section("Selected features", panels, lead)
+
+
+def _nothing_chosen(subject: Subject, has_selector: bool, gene_sets: GeneSets | None) -> Section:
+    told = ["Every feature was kept in every split." if has_selector else "This model has no step that selects."]
+    told += ["So there is no list of genes to test against the gene sets."] if gene_sets else []
+    expected = has_selector or (gene_sets and not subject.is_baseline)
+    content = Text([" ".join(told)], wide=True, missing=True)
+    return Section("Selected features", [Panel("No features were singled out", content)] if expected else [])
 
 
 def _counts(subject: Subject, modules: Modules) -> pd.DataFrame:
@@ -111,7 +121,12 @@ def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_s
                 if (modality, name) in modules.versions:
                     lists[f"{modality}: {name}"] = modules.genes((modality, name)), block.features
     if not any(gene_sets.known(genes) for genes, _ in lists.values()):
-        raise UndefinedMetric("no steadily selected feature is a gene, or a module of genes, that the gene sets name")
+        if steady.empty:
+            raise UndefinedMetric("no feature was steadily selected")
+        raise UndefinedMetric(
+            f"the gene sets name genes such as {next(iter(gene_sets.sets_of))}, and none of the steady features "
+            f"({listing(steady['feature'], 3)}) is such a gene, or a module of them that this run formed"
+        )
     data, tests = gene_sets.enrichment(lists)
     rows = [
         [

@@ -9,7 +9,7 @@ from fusionkit.plugin.training import DIAGNOSIS
 from fusionkit.report.axes import Axis
 from fusionkit.report.canvas import BLUE, GOLD, GREEN, ORANGE, PURPLE
 from fusionkit.report.clinical import clinical_columns
-from fusionkit.report.parts import Figure, Section, panel
+from fusionkit.report.parts import Figure, Panel, Section, panel
 from fusionkit.report.row_chart import Row, row_chart
 from fusionkit.report.subject import Subject
 from fusionkit.report.survival_chart import survival_figure
@@ -28,7 +28,7 @@ def subgroup_section(subject: Subject) -> Section:
     noted = any(value is not None for value in correlations)
     panels = []
     if subject.predicts_survival and (noted or any(groups is not None for groups in subject.found("clusters"))):
-        panels += [_clusters(subject), *([_stages(subject)] if DIAGNOSIS in subject.outcomes.targets else [])]
+        panels += [_clusters(subject), *([_by_diagnosis(subject)] if DIAGNOSIS in subject.outcomes.targets else [])]
     return Section("Patient groups", panels + ([_task_correlation(subject, correlations)] if noted else []))
 
 
@@ -47,28 +47,36 @@ def _clusters(subject: Subject) -> Figure:
     return survival_figure("k-means-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
 
 
-@panel("The same patients by stage")
-def _stages(subject: Subject) -> Figure:
+def _diagnosis_name(subject: Subject) -> str:
+    """That of the clinical column which holds the same values, if there is one."""
+    stage, columns = subject.cohort.outcomes.targets[DIAGNOSIS], clinical_columns(subject.cohort)
+    return next((name for name, own in columns.items() if np.array_equal(own, stage, equal_nan=True)), "diagnosis")
+
+
+def _by_diagnosis(subject: Subject) -> Panel:
+    name = _diagnosis_name(subject)
+    return panel(f"The same patients by {name}")(_stages)(subject, name)
+
+
+def _stages(subject: Subject, name: str) -> Figure:
     known = subject.outcomes
     stage = known.targets[DIAGNOSIS]
     levels = np.unique(stage[~np.isnan(stage)])
     if not len(levels):
-        raise UndefinedMetric("no test patient has a stage")
-    columns = clinical_columns(subject.cohort).items()
-    name = next((key for key, own in columns if np.array_equal(own[subject.rows], stage, equal_nan=True)), "stage")
+        raise UndefinedMetric(f"no test patient's {name} is known")
     if len(levels) <= len(_RISING):
         groups = {f"{name.capitalize()} {level:g}": stage == level for level in levels}
     else:
         edges = np.unique(np.nanquantile(stage, [1 / 3, 2 / 3, 1], method="lower"))
         groups = {f"Up to {edge:.3g}": np.searchsorted(edges, stage) == index for index, edge in enumerate(edges)}
     colours = {2: (BLUE, ORANGE), 3: (BLUE, GOLD, ORANGE)}.get(len(groups), _RISING)
-    caption = f"Grouped by the cohort's diagnosis column ({name}), for comparison."
+    caption = "Grouped by the cohort's diagnosis column, for comparison."
     if unknown := int(np.isnan(stage).sum()):
         caption += f" It is unknown for {counted(unknown, 'patient')}, who are left out."
     return survival_figure("stage-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
 
 
-@panel("Agreement between stage and survival")
+@panel("Agreement between diagnosis and survival")
 def _task_correlation(subject: Subject, noted: list[float | None]) -> Figure:
     values = [value if value is not None and np.isfinite(value) else None for value in noted]
     known = [value for value in values if value is not None]
@@ -82,8 +90,8 @@ def _task_correlation(subject: Subject, noted: list[float | None]) -> Figure:
         rows = [Row("All splits", float(np.mean(known)), [number(float(np.mean(known)), ".2f")], dots=known)]
     drawing = row_chart(rows, Axis.around("Task correlation", [-1, 1], 4), ["Value"], reference=0)
     caption = (
-        "The correlation, in each split, between the weights that predict stage and those that predict survival. "
-        "It is positive when the features that go with a later stage also go with a shorter survival."
+        "The correlation, in each split, between the weights that predict the diagnosis and those that predict "
+        "survival. It is positive when the features that go with more advanced disease also go with a shorter survival."
     )
     return Figure(
         "task-correlation", drawing, pd.DataFrame({"split": subject.split_names, TASK_CORRELATION: values}), caption

@@ -11,7 +11,7 @@ import numpy as np
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.evaluation.splits import Split
 from fusionkit.evaluation.verdict import paired_difference
-from fusionkit.graph.plan import Plan
+from fusionkit.graph.plan import Plan, source_wire
 from fusionkit.plugin.training import Training
 from fusionkit.report.canvas import BLUE, GREY, colours_for
 from fusionkit.results.scoring import Evaluation
@@ -45,10 +45,15 @@ class Subject:
     def modality_colours(self) -> dict[str, str]:
         return colours_for(list(self.cohort.blocks))
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         """With the settings of the refit on all patients."""
         return self.evaluation.study.plan(self.name, self.summary["final_settings"] or None)
+
+    @property
+    def reads(self) -> list[str]:
+        """The modalities that reach the model."""
+        return [name for name in self.cohort.blocks if source_wire(name) in self.plan.sources]
 
     @property
     def complete(self) -> bool:

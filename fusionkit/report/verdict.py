@@ -4,11 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fusionkit.cohort.spec import CLINICAL
+from fusionkit.errors import listing
+from fusionkit.report.clinical import clinical_columns
 from fusionkit.report.subject import Subject
 from fusionkit.report.wording import counted, joined, number, signed, span
 
 # With fewer events than this, validation studies are commonly held to be too small.
 _FEW_EVENTS = 100
+# A C on shuffled outcomes is suspect if it is above 0.5 by this much, and by two of its SDs.
+_SHUFFLED_MARGIN = 0.05
 
 
 @dataclass(eq=False)
@@ -50,6 +55,7 @@ def verdict(subjects: Sequence[Subject]) -> Verdict:
         told = _survival(best, baseline)
     outcomes = best.cohort.outcomes
     told.tiles.append(("Patients", f"{len(outcomes):,}", counted(int(outcomes.event.sum()), "event")))
+    told.tiles += _external_tiles(best, baseline)
     told.cautions = _cautions(best, subjects)
     return told
 
@@ -57,8 +63,8 @@ def verdict(subjects: Sequence[Subject]) -> Verdict:
 def _survival(best: Subject, baseline: Subject | None) -> Verdict:
     own = best.interval(best.summary["c_index"]["per_split"])
     meaning = (
-        f"Of two patients it had not been trained on, it gave the higher risk to the one whose event came "
-        f"first {best.c_index:.0%} of the time"
+        f"It uses {_inputs(best)}. Shown two patients it had not been trained on, it gave the higher risk to the one "
+        f"whose event came first {best.c_index:.0%} of the time (its C-index)"
     )
     tiles = [(f"C-index of {best.name}", number(own["mean"]), _interval(span(own)))]
     gain = best.summary["verdict"].get("vs_clinical")
@@ -72,7 +78,10 @@ def _survival(best: Subject, baseline: Subject | None) -> Verdict:
     clinic = baseline.interval(baseline.summary["c_index"]["per_split"])
     tiles.append(("C-index of the clinical model", number(clinic["mean"]), _interval(span(clinic))))
     tiles.append(("Difference", signed(gain["mean"]), _interval(span(gain, signed))))
-    meaning += f". A Cox model of the clinical variables managed {baseline.c_index:.0%}, and a coin would manage 50%. "
+    meaning += (
+        f". A Cox model of the clinical variables ({listing(clinical_columns(best.cohort), 6)}) managed "
+        f"{baseline.c_index:.0%}, and a coin would manage 50%. "
+    )
     if gain["low"] is None:
         claim, tone, why = "cannot yet be compared with", "open", "A comparison needs at least two scored splits."
     elif gain["low"] > 0:
@@ -83,6 +92,23 @@ def _survival(best: Subject, baseline: Subject | None) -> Verdict:
         claim, tone = "is not shown to predict survival better than", "open"
         why = "The 95% interval of the difference includes zero, so these data cannot tell the two apart."
     return Verdict(f"{_called(best)} {claim} the clinical variables alone", tone, meaning + why, tiles)
+
+
+def _inputs(subject: Subject) -> str:
+    others = [name for name in subject.reads if name != CLINICAL]
+    if CLINICAL in subject.reads:
+        return joined([*others, "the clinical variables"])
+    return joined(others) + ", but not the clinical variables" * (CLINICAL in subject.cohort.blocks)
+
+
+def _external_tiles(best: Subject, baseline: Subject | None) -> list[tuple[str, str, str]]:
+    tiles = []
+    for name, own in best.summary.get("external", {}).items():
+        remark = f"{counted(own['patients'], 'patient')}, {counted(own['events'], 'event')}"
+        if baseline and baseline is not best and (clinic := baseline.summary.get("external", {}).get(name)):
+            remark += f"; the clinical model scored {number(clinic['c_index'])}"
+        tiles.append((f"C-index in {name}", number(own["c_index"]), remark))
+    return tiles
 
 
 def _other_target(best: Subject) -> Verdict:
@@ -127,4 +153,16 @@ def _cautions(best: Subject, subjects: Sequence[Subject]) -> list[str]:
         cautions.append(f"Failed in some or all fits: {joined(failed)}.")
     if best.complete and best.predicts_survival and (events := int(best.outcomes.event.sum())) < _FEW_EVENTS:
         cautions.append(f"The test patients had only {counted(events, 'event')}, so every estimate here is rough.")
+    if suspect := [each.name for each in subjects if _learnt_shuffled_outcomes(each)]:
+        cautions.append(
+            f"Scored well above chance with the outcomes shuffled: {joined(suspect)}. That points to a leak; "
+            "do not rely on these results until it is explained."
+        )
+    if best.c_index is not None and not best.summary.get("external"):
+        cautions.append("All patients come from one cohort. The model may do worse elsewhere.")
     return cautions
+
+
+def _learnt_shuffled_outcomes(subject: Subject) -> bool:
+    found = subject.summary.get("shuffled", {})
+    return (found.get("mean") or 0) > 0.5 + max(_SHUFFLED_MARGIN, 2 * (found.get("sd") or 0))

@@ -76,6 +76,7 @@ def test_one_split_and_no_clinical_columns():
     cohort = {key: value for key, value in simulated_cohort().items() if key in ("outcome", "modalities")}
     text = reported({"model": COX, "evaluate": {"holdout": 0.3}}, data=cohort)
     assert "no interval" in text and "There is no clinical model to compare it with" in text
+    assert "p-values too small" not in text
     assert list(pd.read_csv("out/figures/model/hazard-ratios.csv")["analysis"]) == ["alone"]
 
 
@@ -83,6 +84,27 @@ def test_the_same_risk_for_everyone():
     text = reported(fitting("indifferent"), data=simulated_cohort())
     assert "Undefined: the model gives every patient the same risk" in text
     assert "Undefined: no swap of one feature changed a prediction" in text
+
+
+def test_gene_sets_that_cannot_be_used_are_explained():
+    Path("sets.gmt").write_text("set\t\tTP53\tMYC")
+    selecting = {
+        f"top{top}": {"kept": {"select": "univariate", "inputs": "modalities", "with": {"top": top}}}
+        | {"risk": {"fit": "cox", "inputs": "kept"}}
+        for top in (1, 50)
+    }
+    recipes = [{"name": name, "model": model} for name, model in (selecting | {"plain": COX}).items()]
+    text = reported(*recipes, data=simulated_cohort(), gene_sets="sets.gmt")
+    assert "genes such as TP53, and none of the steady features (expression0, pathology0)" in text
+    assert "Every feature was kept in every split. So there is no list" in text
+    assert text.count("no step that selects. So there is no list") == 1
+
+
+def test_a_median_in_the_curve_s_thin_tail_is_called_unreliable():
+    cohort = simulated_cohort()
+    table = cohort["outcome"]["file"]
+    table["event"] = 1 * table["time"].rank().isin([*range(1, 31), 149])
+    assert "only 2 of the patients were followed that long" in reported({"model": COX}, data=cohort)
 
 
 def test_three_events_and_useless_clinical_columns():

@@ -44,6 +44,14 @@ def repeated(tmp_path_factory):
     return run, patients.assign(risk=patients["raw"] / patients["fold"].map(spreads)), seen
 
 
+def rewritten(repeated, folder, **keys):
+    """The page, had the model's summary held these keys."""
+    _, evaluations, summary, _ = repeated[2]
+    models = summary["models"] | {"model": summary["models"]["model"] | keys}
+    fusionkit.report.page.write_report(folder, evaluations, summary | {"models": models}, None)
+    return (folder / "report.html").read_text()
+
+
 def test_risk_groups_count_each_patient_once_and_match_lifelines(repeated):
     run, patients, _ = repeated
     found, is_high = figure(run, "model/risk-groups"), patients["risk"] > patients["risk"].median()
@@ -107,6 +115,7 @@ def test_the_verdict_is_the_summary_s(repeated):
     run = repeated[0]
     gain = run.summary["models"]["model"]["verdict"]["vs_clinical"]
     assert "<h1>The model “model” predicts survival better than the clinical variables alone</h1>" in page(run)
+    assert "It uses expression and pathology, but not the clinical variables." in page(run)
     assert f"95% CI {gain['low']:+.3f} to {gain['high']:+.3f}" in page(run)
     assert figure(run, "gain-over-clinical").iloc[0][list(gain)].to_dict() == pytest.approx(gain)
 
@@ -116,16 +125,11 @@ def test_the_verdict_is_the_summary_s(repeated):
     [(-0.01, 0.2, "is not shown to predict survival better"), (-0.2, -0.01, "predicts survival worse")],
 )
 def test_the_verdict_follows_the_interval(repeated, tmp_path, low, high, claim):
-    _, evaluations, summary, _ = repeated[2]
-    own = summary["models"]["model"]
-    changed = own | {"verdict": own["verdict"] | {"vs_clinical": {"mean": (low + high) / 2, "low": low, "high": high}}}
-    models = summary["models"] | {"model": changed}
-    fusionkit.report.page.write_report(tmp_path, evaluations, summary | {"models": models}, None)
-    assert f"<h1>The model “model” {claim} than" in (tmp_path / "report.html").read_text()
+    verdict = {"vs_clinical": {"mean": (low + high) / 2, "low": low, "high": high}}
+    assert f"<h1>The model “model” {claim} than" in rewritten(repeated, tmp_path, verdict=verdict)
 
 
 def test_further_checks_are_shown_when_the_summary_has_them(repeated, tmp_path):
-    _, evaluations, summary, _ = repeated[2]
     further = {
         "contributions": {
             "expression": {"mean": 0.123, "low": 0.05, "high": 0.2, "splits": 6},
@@ -134,10 +138,19 @@ def test_further_checks_are_shown_when_the_summary_has_them(repeated, tmp_path):
         "shuffled": {"mean": 0.497, "sd": 0.031},
         "external": {"far": {"patients": 77, "events": 9, "c_index": 0.654, "auc": None, "undefined": {"auc": "why"}}},
     }
-    models = summary["models"] | {"model": summary["models"]["model"] | further}
-    fusionkit.report.page.write_report(tmp_path, evaluations, summary | {"models": models}, None)
-    text = (tmp_path / "report.html").read_text()
-    assert all(shown in text for shown in (">+0.123<", ">0.497 (0.031)<", ">0.654<", "AUC is undefined in far: why"))
+    text = rewritten(repeated, tmp_path, **further)
+    assert all(shown in text for shown in (">+0.123<", ">0.497 (0.031)<", ">0.654<", "undefined in far: why"))
+    assert "C-index in far" in text and "one cohort" not in text and "one cohort" in page(repeated[0])
+    assert pd.read_csv(tmp_path / "figures/external.csv")["c_index"].tolist() == [0.654]
+    assert pd.read_csv(tmp_path / "figures/scores.csv").iloc[-1][["metric", "mean"]].tolist() == [
+        "shuffled_c_index",
+        0.497,
+    ]
+    assert "points to a leak" not in text
+
+
+def test_a_high_score_on_shuffled_outcomes_is_raised_in_the_verdict(repeated, tmp_path):
+    assert "shuffled: model. That points to a leak" in rewritten(repeated, tmp_path, shuffled={"mean": 0.7, "sd": 0.03})
 
 
 def test_messages_lose_their_patients(repeated):
