@@ -67,7 +67,9 @@ def measure() -> list[Row]:
                 results[method].append((seconds, aggregated_jaccard(truth, labels)))
     (seconds, aji), (peer_seconds, peer_aji) = (np.mean(rows, axis=0) for rows in results.values())
     remark = f"AJI {aji:.3f} against {peer_aji:.3f} on MoNuSeg's 14 test tiles; one core"
-    return [Row("Nuclei, one 1000 x 1000 tile", seconds, "scikit-image watershed", peer_seconds, 2, remark)]
+    return [
+        Row("Nuclei, one 1000 x 1000 tile", float(seconds), "scikit-image watershed", float(peer_seconds), 2, remark)
+    ]
 
 
 def _pixels(name: str) -> np.ndarray:

@@ -18,8 +18,8 @@ _EDGE_CAP, _INSIDE, _ROUGH, _SIZE = 0.74, 0.6, -0.8, -0.13
 
 @njit(cache=True, nogil=True)
 def fit_outlines(signal: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each (row, column) seed: the centre, radii and score of the smooth outline along which the signal falls."""
-    centres, radii, scores = seeds.astype(np.float64), np.empty((len(seeds), RAYS)), np.empty(len(seeds))
+    """For each (row, column) seed, the smooth outline along which the signal falls: centre, radii, (score, edge)."""
+    centres, radii, scores = seeds.astype(np.float64), np.empty((len(seeds), RAYS)), np.empty((len(seeds), 2))
     for index, centre in enumerate(centres):
         # A seed may lie off-centre, so the first outline only serves to find the middle.
         path = _best_path(_rays(signal, centre))
@@ -108,7 +108,7 @@ def _best_path(rays: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _score(rays: np.ndarray, path: np.ndarray) -> float:
+def _score(rays: np.ndarray, path: np.ndarray) -> tuple[float, float]:
     edge, bending, inside, area = 0.0, 0.0, 0.0, 0.0
     for ray, radius in enumerate(path):
         edge += min(rays[ray, radius - 1] - rays[ray, radius + 1], _EDGE_CAP)
@@ -116,4 +116,4 @@ def _score(rays: np.ndarray, path: np.ndarray) -> float:
         for ring in range(radius):
             inside += rays[ray, ring] * (ring + 0.5)
             area += ring + 0.5
-    return (edge + _ROUGH * bending) / RAYS + _INSIDE * inside / area + _SIZE * np.log(path.mean())
+    return (edge + _ROUGH * bending) / RAYS + _INSIDE * inside / area + _SIZE * np.log(path.mean()), edge / RAYS

@@ -8,13 +8,15 @@ import cv2
 import numpy as np
 
 from fusionkit_builtins.slides.outlines import fit_outlines, paint_outlines
-from fusionkit_builtins.slides.stains import nuclear_signal, tissue_mask
+from fusionkit_builtins.slides.stains import is_ink, nuclear_signal, tissue_mask
 
 _WORKING_MPP = 0.5
 # In pixels at that scale.
 _BLOB_SIZES, _SMOOTHING, _SHRINK = (3, 4), 0.75, 0.3
 # On the scale from 0 for cytoplasm to 1 for nuclei.
 _FAINTEST_SEED, _FAINTEST_BLOB, _DARKEST, _LOWEST_SCORE = 0.35, 0.02, 1.2, 0.5
+# Folds and keratin are dark enough to score well, but hold no edges.
+_WEAKEST_EDGE = 0.3
 # Without this floor, the texture of tissue that has no nuclei would be stretched until it looked like them.
 _LOWEST_CONTRAST = 0.1
 # In square microns.
@@ -28,10 +30,13 @@ def segment(rgb: np.ndarray, mpp: float) -> np.ndarray:
     signal = _standard_signal(small)
     if signal is None:
         return labels
-    centres, radii, scores = fit_outlines(_blurred(np.minimum(signal, _DARKEST), _SMOOTHING), _seeds(signal))
+    seeds = _seeds(signal)
+    seeds = seeds[~is_ink(cv2.blur(small, (3, 3))[tuple(seeds.T)])]
+    centres, radii, scores = fit_outlines(_blurred(np.minimum(signal, _DARKEST), _SMOOTHING), seeds)
+    scores, edges = scores.T
     # Of two outlines that compete, the larger is more often the whole nucleus.
     order = np.argsort(-(scores + 0.1 * np.log(radii.mean(1))), kind="stable")
-    order = order[scores[order] > _LOWEST_SCORE]
+    order = order[((scores > _LOWEST_SCORE) & (edges > _WEAKEST_EDGE))[order]]
     if len(order):
         zoom = np.divide(labels.shape, signal.shape)
         centres, radii = (centres[order] + 0.5) * zoom - 0.5, (radii[order] - _SHRINK) * zoom.mean()

@@ -22,10 +22,16 @@ def nuclear_signal(rgb: np.ndarray) -> np.ndarray:
     return cv2.transform(cv2.LUT(rgb, _DARKNESS), _NUCLEAR)
 
 
-def tissue_mask(rgb: np.ndarray) -> np.ndarray:
-    """Pink and purple pixels. Glass, dust and black ink are grey, and green or blue ink holds more green than red."""
+def is_ink(rgb: np.ndarray) -> np.ndarray:
+    """Green and blue ink. Both stains absorb green, so tissue has little more of it than of red or of blue."""
     red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
-    return (np.maximum(red, blue) - green > 10) & (np.minimum(red, blue) - green > -20)
+    return (green - red >= 25) | (green > np.maximum(red, blue) + 5)
+
+
+def tissue_mask(rgb: np.ndarray) -> np.ndarray:
+    """Pink and purple pixels. Glass, dust and black ink are grey."""
+    red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
+    return (np.maximum(red, blue) - green > 10) & ~is_ink(rgb)
 
 
 @dataclass(frozen=True, eq=False)
