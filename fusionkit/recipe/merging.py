@@ -1,6 +1,6 @@
 """Laying one recipe over another, for `extends` and `--set`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fusionkit.documents import MAX_DEPTH, Document, KeyPath, parse_document, plain
@@ -14,7 +14,9 @@ _VERBS = (*VERBS, "graph")
 
 def overlay(base: Document, changes: Document) -> Document:
     """Mappings merge key by key; any other value, and a search space, replaces the old one."""
-    merged = Document(changes.name, None, base.places | changes.places, base.problems + changes.problems)
+    # Each changed value takes its own place, since a path starts at the file that it is written in.
+    moved = {path: changes.place(path) for path in _leaves(changes.data, ())}
+    merged = Document(changes.name, None, base.places | changes.places | moved, base.problems + changes.problems)
     merged.data = _merge(base.data, changes.data, ())
     return merged
 
@@ -41,6 +43,14 @@ def _nest(path: str, value: Any) -> Document:
     for key in reversed(keys):
         value = {key: value}
     return Document("--set", value, {keys: "--set"})
+
+
+def _leaves(value: Any, path: KeyPath) -> Iterator[KeyPath]:
+    if isinstance(value, dict) and not is_space(value):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path
 
 
 def _merge(base: Any, changes: Any, path: KeyPath) -> Any:

@@ -1,3 +1,5 @@
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +7,11 @@ import pytest
 from sklearn.decomposition import PCA
 
 import fusionkit
-from fusionkit import Block, InputError
+from fusionkit import Block, InputError, Registry
+from fusionkit.recipe.recipe import load_recipes
+from fusionkit.trials.shipment import Shipment
+from fusionkit.trials.study import prepare_study
+from fusionkit_builtins.transforms import pathways
 from fusionkit_builtins.transforms.pathways import Pathways
 from helpers import mean_c, outcomes, quick_run, simulated_cohort
 
@@ -49,6 +55,69 @@ def test_a_changed_file_changes_the_run():
         Path("sets.gmt").write_text(f"one\t\texpression{first}\texpression{first + 1}\n")
         scores.append(mean_c(quick_run(recipe("sets.gmt"), data=cohort)))
     assert scores[0] > 0.7 > 0.6 > scores[1]
+
+
+def prepared(source, overrides=()):
+    registry = Registry.installed()
+    return prepare_study(load_recipes([source], registry, overrides), registry, simulated_cohort(), None, 0)
+
+
+def set_names(study, **candidate):
+    (name,) = set(study.recipes) - {"clinical"}
+    (step,) = (step for step in study.plan(name, candidate or None).steps if step.node == "scores")
+    return list(step.options.sets)
+
+
+def write_recipe(folder, content=None):
+    """A recipe, and beside it a file with one set, named after the folder."""
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "sets.gmt").write_text(f"from {folder}\t\texpression0\texpression1\n")
+    Path(folder, "model.yaml").write_text(json.dumps(content or recipe("sets.gmt"), indent=1))
+    return f"{folder}/model.yaml"
+
+
+def test_a_path_starts_where_it_is_written():
+    write_recipe("."), write_recipe("parent")
+    own_file = {"model": {"scores": {"with": {"file": "sets.gmt"}}}}
+    other_size = {"model": {"scores": {"with": {"min_size": 1}}}}
+    cases = [
+        ("parent/model.yaml", [], "parent"),
+        (write_recipe("heir", {"extends": "../parent/model.yaml"} | other_size), [], "parent"),
+        (write_recipe("rebel", {"extends": "../parent/model.yaml"} | own_file), [], "rebel"),
+        ({"extends": "parent/model.yaml"} | other_size, [], "parent"),
+        ({"extends": "parent/model.yaml"} | own_file, [], "."),
+        ("parent/model.yaml", ["model.scores.with.file=sets.gmt"], "."),
+        ("parent/model.yaml", ["model.scores.with={file: sets.gmt}"], "."),
+        ("parent/model.yaml", ["model.scores.with={file: {choice: [sets.gmt]}}"], "."),
+        ("parent/model.yaml", ["model.scores.with={min_size: 1}"], "parent"),
+    ]
+    assert [set_names(prepared(*case[:2])) for case in cases] == [[f"from {case[2]}"] for case in cases]
+
+
+def test_workers_get_the_sets_of_every_candidate_without_the_files():
+    write_recipe("a"), write_recipe("b")
+    shipment, arrays = Shipment.pack(prepared(recipe({"choice": ["a/sets.gmt", "b/sets.gmt"]})))
+    shutil.rmtree("a"), shutil.rmtree("b")
+    study = shipment.unpack(arrays)
+    for folder in "ab":
+        assert set_names(study, **{"model.scores.with.file": f"{folder}/sets.gmt"}) == [f"from {folder}"]
+
+
+def test_a_saved_model_needs_no_file_and_a_finished_run_is_not_reused_for_a_changed_one():
+    cohort, source = simulated_cohort(), write_recipe("a")
+    quick_run(source, data=cohort, out="run")
+    before = fusionkit.predict("run/models/model", data=cohort).table
+    Path("a/sets.gmt").write_text("from a\t\texpression4\texpression5\n")
+    with pytest.raises(InputError, match="--overwrite"):
+        quick_run(source, data=cohort, out="run")
+    shutil.rmtree("a")
+    assert fusionkit.predict("run/models/model", data=cohort).table.equals(before)
+
+
+def test_a_file_too_large_to_save_in_a_model_is_refused(monkeypatch):
+    monkeypatch.setattr(pathways, "MAX_MEMBERS", 1)
+    with pytest.raises(InputError, match="lists 2 genes over all its sets; the limit is 1"):
+        prepared(write_recipe("a"))
 
 
 def test_mistakes_are_explained():

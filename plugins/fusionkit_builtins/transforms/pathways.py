@@ -9,6 +9,9 @@ from fusionkit import Block, InputError, State, Training, Transform, read_gene_s
 from fusionkit_builtins.columns import fit_scale, z_scores
 from fusionkit_builtins.components import first_component, group_scores, member_names, pack_groups
 
+# A saved model holds the sets, and its description has a limit of its own.
+MAX_MEMBERS = 2_000_000
+
 
 class Pathways(Transform):
     """One score for each gene set of a GMT file, from genes z-scored on the training patients.
@@ -39,7 +42,10 @@ class Pathways(Transform):
             if not given.get("file"):
                 return given
             name, read = str(given["file"]), (info.context or {}).get("read")
-            return given | {"file": name, "sets": read(name, read_gene_sets) if read else read_gene_sets(name)}
+            sets = read(name, read_gene_sets) if read else read_gene_sets(name)
+            if (members := sum(map(len, sets.values()))) > MAX_MEMBERS:
+                raise ValueError(f"{name} lists {members:,} genes over all its sets; the limit is {MAX_MEMBERS:,}")
+            return given | {"file": name, "sets": sets}
 
     options: Options
 
