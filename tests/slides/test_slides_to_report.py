@@ -21,7 +21,8 @@ def test_slides_and_counts_go_through_dgm2fs_to_a_report():
     means = np.exp(5 + 0.7 * levels + random.normal(0, 0.15, levels.shape) + random.normal(0, 0.5, (PATIENTS, 1)))
     genes = [f"G{number}" for number in range(200)]
     pd.DataFrame(random.poisson(means), ids, genes).T.to_csv("counts.csv")
-    Path("sets.gmt").write_text("\t".join(["HARMFUL_PROGRAMME", "", *genes[:15]]))
+    sets = [["HARMFUL", "", *genes[:15]], ["BYSTANDERS", "", *genes[45:]]]
+    Path("sets.gmt").write_text("\n".join(map("\t".join, sets)))
     for number, patient in enumerate(ids[1:], 1):
         save_slide(Path(f"slides/{patient}.svs"), tissue(80, radius=3.8 + 0.5 * size[number], seed=number)[0])
 
@@ -38,4 +39,5 @@ def test_slides_and_counts_go_through_dgm2fs_to_a_report():
         best = fold.sort_values("score").groupby("modality")["feature"].last()
         assert best["counts"].removeprefix("module_") in genes[:15]
         assert best["nuclei"].startswith(("area_", "major_", "minor_"))
-    assert "HARMFUL_PROGRAMME" in Path("run/report.html").read_text()
+    report = Path("run/report.html").read_text()
+    assert "HARMFUL" in report and "BYSTANDERS" not in report

@@ -42,6 +42,8 @@ class Embedder:
                 output_loading_info=True,
             )
             self._processor = AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
+        except ImportError as error:
+            raise InputError(f"--model {name}: needs another package: {' '.join(str(error).split())}") from None
         except Exception as error:
             raise InputError(
                 f"--model {name}: is not a folder or Hugging Face name of an image model with safetensors weights "
