@@ -27,7 +27,11 @@ _OTHER_UNIT = 6
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """`table` has a row a patient, `scores` is what `score_cohort` gives, and `excluded` lists patients by reason."""
+    """`table` has a row a patient, and `excluded` lists by reason the patients who have none.
+
+    `scores` is empty without outcomes. Otherwise it has the `patients` and `events` scored, `horizon`, `unit`, each
+    metric of a run (None where the reason is under `undefined`), and the metrics of other `targets`.
+    """
 
     table: pd.DataFrame
     scores: dict[str, Any]
@@ -38,8 +42,11 @@ class Prediction:
         lines = [f"Predicted for {len(self.table):,} patient{'s' * (len(self.table) > 1)}"]
         lines += [f"  left out {len(ids):,}: {reason} ({listing(ids, 3)})" for reason, ids in self.excluded.items()]
         if "c_index" in self.scores:
-            counts = "{patients:,} patients with outcomes, {events:,} events, horizon {horizon:g}".format(**self.scores)
-            lines += [f"Scores on {counts} {self.scores['unit'] or ''}".strip(), *_score_lines(self.scores)]
+            counts = "patients {patients:,}, events {events:,}, horizon {horizon:g}".format(**self.scores)
+            lines += [
+                f"Scores on the known outcomes: {counts} {self.scores['unit'] or ''}".strip(),
+                *_score_lines(self.scores),
+            ]
         for target, scores in self.scores.get("targets", {}).items():
             lines += [f"Scores for {target}", *_score_lines(scores)]
         return "\n".join(lines)
@@ -70,15 +77,6 @@ def apply_model(
     if scores and any(cohort.hashes.get(name) == known for name, known in saved.facts.input_hashes.items()):
         notices.append("These are the model's own training patients, so the scores are too good")
     return Prediction(pd.DataFrame(columns), scores, dict(match.cohort.excluded), notices)
-
-
-def score_cohort(saved: SavedModel, cohort: Cohort) -> dict[str, Any]:
-    """Plain data: `patients` and `events` scored, `horizon`, `unit`, each metric of a run (None where the reason is
-    under `undefined`), the same for other `targets`, counts of `excluded` patients by reason, and `notices`.
-    """
-    prediction = apply_model(saved, cohort)
-    excluded = {reason: len(ids) for reason, ids in prediction.excluded.items()}
-    return prediction.scores | {"excluded": excluded, "notices": prediction.notices}
 
 
 def _times(saved: SavedModel, times: Sequence[float] | None) -> np.ndarray:

@@ -16,6 +16,7 @@ from fusionkit.prediction.scale import ENOUGH_ROWS, off_scale
 # correlation of about 0.9 with the whole.
 MOST_LOST = 0.2
 _MADE_UP_PATIENTS = 128
+_WAYS_OUT = "to predict without an input, leave it out of the cohort; to use the data as they are, add --force"
 
 
 class Match:
@@ -34,7 +35,7 @@ class Match:
             self.cohort = self._with_inputs(cohort)
             self.blocks = {name: self._block(name) for name in saved.profiles}
             if self.doubts and not force:
-                raise InputError(*self.doubts)
+                raise InputError(*self.doubts, _WAYS_OUT)
         self.notices += self.doubts
 
     def _with_inputs(self, cohort: Cohort) -> Cohort:
@@ -89,7 +90,10 @@ class Match:
                 f"of them ({culprits}), which carry {_percent(lost)} of the effect of '{name}'"
             )
             if lost > MOST_LOST:
-                self.doubts.append(f"{message}; the limit is {MOST_LOST:.0%}")
+                # Other spellings or identifiers are the usual cause, and a few examples show that.
+                unknown = sorted(set(read.features).difference(self.inputs.columns(name)))
+                others = f". It has others that training had not: {listing(unknown, 3)}" if unknown else ""
+                self.doubts.append(f"{message}; the limit is {MOST_LOST:.0%}{others}")
             else:
                 self.notices.append(f"{message}; they were filled in")
         expected = usual & ~lacking

@@ -13,7 +13,8 @@ def test_the_operator_reference_is_current():
     registry = Registry()
     registry.add_plugin(fusionkit_builtins)
     page = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
-    assert page == reference(registry=registry) + "\n", "run: fusionkit list --markdown > docs/operators.md"
+    if page != reference(registry=registry) + "\n":
+        pytest.fail("docs/operators.md is out of date; run: fusionkit list --markdown > docs/operators.md")
 
 
 def test_everything_has_a_summary():

@@ -10,8 +10,6 @@ from sksurv.util import Surv
 import fusionkit
 from fusionkit import InputError, Registry
 from fusionkit.cli.main import main
-from fusionkit.cohort.loading import load_cohort
-from fusionkit.prediction.applying import score_cohort
 from fusionkit.prediction.saved_model import SavedModel
 from helpers import quick_run, simulated_cohort, write_cohort
 
@@ -120,6 +118,11 @@ def test_lacking_the_one_feature_that_matters_is_refused(models, name, lose):
     assert np.isfinite(forced.table["risk"]).all() and "the limit is 20%" in forced.notices[-1]
 
 
+def test_features_under_other_names_are_shown_beside_the_needed_ones(models):
+    with pytest.raises(InputError, match=r"(?s)lacks 12 of the 12 .*expression0.*had not: EXPRESSION0, .*--force"):
+        fusionkit.predict(models / "linear", new_cohort(expression=lambda table: table.rename(columns=str.upper)))
+
+
 def test_lacking_a_slight_feature_is_named_and_filled_in(models):
     prediction = fusionkit.predict(models / "linear", new_cohort(expression=lambda t: t.drop(columns="expression5")))
     assert "(expression5)" in prediction.notices[0]
@@ -163,12 +166,24 @@ def test_new_labels_are_named(models):
 
 
 def test_scores_match_scikit_survival(models):
-    cohort, registry = new_cohort(200), Registry.installed()
-    scores = score_cohort(SavedModel.load(models / "linear", registry), load_cohort(cohort, registry))
+    cohort = new_cohort(200)
+    scores = fusionkit.predict(models / "linear", cohort).scores
     risk, outcome = risks(models / "linear", cohort), design(cohort)[1]
     assert (scores["patients"], scores["events"]) == (200, outcome["event"].sum())
     assert scores["c_index"] == pytest.approx(concordance_index_censored(outcome["event"], outcome["time"], risk)[0])
     assert scores["uno_c"] == pytest.approx(concordance_index_ipcw(outcome, outcome, risk, scores["horizon"])[0])
+
+
+@pytest.mark.parametrize("column", ["time", "event"])
+def test_a_patient_with_half_an_outcome_gets_a_risk_but_is_not_scored(models, column):
+    cohort = new_cohort()
+    clinical = cohort["outcome"]["file"]
+    outcome = design(cohort)[1][20:]
+    clinical[column] = clinical[column].mask(np.arange(80) < 20)
+    prediction = fusionkit.predict(models / "linear", cohort)
+    assert (len(prediction.table), prediction.scores["patients"]) == (80, 60)
+    expected = concordance_index_censored(outcome["event"], outcome["time"], prediction.table["risk"][20:])[0]
+    assert prediction.scores["c_index"] == pytest.approx(expected)
 
 
 def test_scores_follow_the_unit_of_time(models):
