@@ -1,7 +1,8 @@
 # fusionkit run auto --data my-cohort/
 description: The recommendation for any cohort. A multiple-kernel Cox model and a block forest, with the clinical columns
 model:
-  scores:  {transform: normal_scores, inputs: modalities}
+  tables:  {transform: mean_pool, inputs: modalities}
+  scores:  {transform: normal_scores, inputs: tables}
   clipped: {transform: clip, inputs: clinical?}
   clinic:  {transform: standardize, inputs: clipped}
   kernel:  {fit: multiple_kernel, inputs: [scores, clinic], with: {variances: {expression: 0.3, cna: 0.05}}}

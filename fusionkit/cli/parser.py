@@ -13,10 +13,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fusionkit {fusionkit.__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        try:
-            command = import_module(f"fusionkit.cli.commands.{name.replace('-', '_')}")
-        except ModuleNotFoundError:
-            continue
+        command = import_module(f"fusionkit.cli.commands.{name.replace('-', '_')}")
         subparser = subparsers.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)
         subparser.set_defaults(action=command.main)
         command.add_flags(subparser)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from fusionkit.errors import listing
+from fusionkit.evaluation.verdict import difference_text
 from fusionkit.results.outputs import describe_cohort, study_notices
 from fusionkit.trials.jobs import Result
 from fusionkit.trials.study import BASELINE, Study, describe_splits
@@ -92,6 +93,7 @@ def results_text(summary: Mapping[str, Any], out: Path) -> str:
                 remarks.append(f"{label} is undefined in {len(undefined)} of {total} splits: {reason}.")
         for target, scores in model["targets"].items():
             remarks.append(f"{name}, {target}: " + ", ".join(f"{key} {_mean(score)}" for key, score in scores.items()))
+        remarks += _controls(name, model)
         if model["failed_trials"]:
             remarks.append(f"{name}: {model['failed_trials']} trials failed and were not chosen; see trials.csv.")
     horizon = f"{summary['horizon']:g} {summary['cohort']['unit'] or ''}".strip()
@@ -100,6 +102,17 @@ def results_text(summary: Mapping[str, Any], out: Path) -> str:
     return "\n".join(
         [*(table if len(rows) > 1 else []), *dict.fromkeys(remarks), "", *verdicts, f"Results are in {out}"]
     )
+
+
+def _controls(name: str, model: Mapping[str, Any]) -> Iterator[str]:
+    for block, gain in model.get("contributions", {}).items():
+        yield f"{name}: {block} adds {difference_text(gain)}."
+    if "shuffled" in model:
+        yield f"{name}: C is {_mean(model['shuffled'])} on shuffled outcomes, where 0.5 is expected."
+    for cohort, scores in model.get("external", {}).items():
+        c_index, counts = _mean({"mean": scores["c_index"]}), "{patients:,} patients, {events:,} events"
+        yield f"{name}: C is {c_index} on {cohort} ({counts.format(**scores)})."
+        yield from (f"{cohort}: {notice}" for notice in scores["notices"])
 
 
 def aligned(rows: Sequence[Sequence[str]], indent: str = "") -> str:

@@ -11,18 +11,19 @@ import pandas as pd
 
 from fusionkit.cohort.loading import Data
 from fusionkit.commands.display import Display, results_text
+from fusionkit.commands.writing import Extras, Stopwatch, is_written, write_results
 from fusionkit.errors import InputError, RunError, listing, with_notices
 from fusionkit.evaluation.scores import choose_horizon
 from fusionkit.evaluation.splits import Folds
 from fusionkit.gene_sets import read_gene_sets
 from fusionkit.plugin.registry import Registry
+from fusionkit.prediction.external import load_externals
 from fusionkit.recipe.merging import Overrides
 from fusionkit.recipe.recipe import RecipeSource, load_recipes
 from fusionkit.results.folder import RunFolder, read_table
 from fusionkit.results.scoring import Evaluation
 from fusionkit.results.store import RUNS, resolve_uri
 from fusionkit.results.tracking import Tracker
-from fusionkit.results.writing import Extras, Stopwatch, is_written, write_results
 from fusionkit.storage import digest
 from fusionkit.trials.batches import work_through
 from fusionkit.trials.executors import Launcher
@@ -62,6 +63,9 @@ def run(
     folds: Folds | None = None,
     seed: int = 0,
     set: Overrides = (),
+    contributions: bool = False,
+    shuffled: int = 0,
+    external: Data | Sequence[Data] = (),
     gene_sets: str | PathLike[str] | None = None,
     report: bool = True,
     workers: int | None = None,
@@ -84,12 +88,15 @@ def run(
         raise InputError("name at least one recipe")
     stopwatch, display, uri = Stopwatch(), Display(quiet), resolve_uri(tracking_uri)
     registry = registry or Registry.installed()
-    extras = Extras(report, read_gene_sets(gene_sets) if gene_sets else None)
+    sets = read_gene_sets(gene_sets) if gene_sets else None
     with with_notices(registry.notices), ExitStack() as held:
         loaded = load_recipes(recipes, registry, set)
         launcher = held.enter_context(closing(Launcher(Resources.find(workers, device, address), loaded, display.warn)))
         study = prepare_study(loaded, registry, data, folds, seed)
-        key = digest(study.model_keys)
+        study.add_controls(contributions, shuffled)
+        externals = list(load_externals(external if isinstance(external, list | tuple) else [external], study))
+        extras = Extras(report, sets, contributions, shuffled, externals)
+        key = digest([study.model_keys[name] for name in study.models])
         folder = RunFolder(Path(out).expanduser() if out else _default_out(study, key))
         held.enter_context(folder.claimed(key, overwrite))
         tracker = held.enter_context(closing(Tracker(uri, upload_patient_data))) if track else None
@@ -107,12 +114,12 @@ def run(
         if tracker:
             _track(tracker, folder, display)
         finished = Run(folder.path, folder.summary() or {})
-    _raise_failures(evaluations, finished.summary["unwritten"])
+    _raise_failures([each for each in evaluations if each.model in study.models], finished.summary["unwritten"])
     return finished
 
 
 def _default_out(study: Study, key: str) -> Path:
-    names = [name for name in study.recipes if name != BASELINE][:3] or [BASELINE]
+    names = [name for name in study.models if name != BASELINE][:3] or [BASELINE]
     return RUNS / f"{'+'.join(names)[:50]}-{Path(study.cohort.name).name[:30]}-{key[:8]}"
 
 

@@ -1,5 +1,6 @@
 """The outer splits, which every model of a run shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -78,6 +79,11 @@ def given_splits(cohort: Cohort, folds: Folds, registry: Registry) -> tuple[Coho
         for name in names
     ]
     return cohort, _checked(cohort, splits)
+
+
+def overlap_of(splits: Sequence[Split]) -> float:
+    """The test size over the training size, by which the variance between splits falls short."""
+    return float(np.mean([len(split.test) / len(split.train) for split in splits]))
 
 
 def _checked(cohort: Cohort, splits: list[Split]) -> list[Split]:

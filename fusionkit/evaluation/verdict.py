@@ -42,9 +42,14 @@ def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_tra
     return verdicts
 
 
+def difference_text(difference: Mapping[str, Any]) -> str:
+    interval = "" if difference["low"] is None else ", 95% interval {low:+.3f} to {high:+.3f}"
+    return ("{mean:+.3f}" + interval).format(**difference)
+
+
 def _clause(difference: Mapping[str, Any], rival: str) -> str:
-    mean, low, high = difference["mean"], difference["low"], difference["high"]
+    low, high = difference["low"], difference["high"]
     if low is None:
         return f"cannot be compared with {rival} on fewer than two splits"
     relation = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
-    return f"{relation} {rival} ({mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f})"
+    return f"{relation} {rival} ({difference_text(difference)})"

@@ -55,6 +55,10 @@ class Layout:
         }
         return cls(blocks, cohort.modalities, targets, cohort.target_inputs)
 
+    def without(self, block: str | None) -> "Layout":
+        blocks = {name: wire for name, wire in self.blocks.items() if name != block}
+        return replace(self, blocks=blocks, modalities=tuple(name for name in self.modalities if name != block))
+
 
 def trace_step(step: Step, wires: Mapping[str, Wire], layout: Layout) -> tuple[list[Wire], Size]:
     """Checks a step against its inputs, and describes its outputs."""
@@ -84,15 +88,13 @@ def _trace_layer(
     step: Step, inputs: Group, wires: Mapping[str, Wire], layout: Layout, origins: frozenset[str]
 ) -> tuple[list[Wire], Size]:
     classes = layout.targets[str(step.target)][0] if getattr(step.operator, "task", "") == "classification" else 0
-    forms, size = measure_layer(
-        step, {wire: Form(wires[wire].width, wires[wire].is_bag) for wire in step.reads}, classes
-    )
     predicts = step.target
     if getattr(step.operator, "combines_risks", False):
         if others := [name for name, wire in inputs.items() if wire.predicts != SURVIVAL]:
             raise InputError(f"combines risks, but {listing(others)} is not one; put a head or an estimator before it")
         predicts = SURVIVAL
-    outputs = []
+    read = {wire: Form(wires[wire].width, wires[wire].is_bag) for wire in step.reads}
+    (forms, size), outputs = measure_layer(step, read, classes), []
     for port, named in step.outputs.items():
         for name, wire in named.items():
             kind = inputs[name].kind if name in inputs else ""

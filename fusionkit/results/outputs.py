@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import distributions
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fusionkit import __version__
 from fusionkit.cohort.cohort import Cohort
+from fusionkit.evaluation.splits import overlap_of
 from fusionkit.evaluation.verdict import judge
 from fusionkit.results.folder import RunFolder
 from fusionkit.results.scoring import PREDICTION_COLUMNS, SELECTED_COLUMNS, Evaluation
@@ -50,18 +50,17 @@ def study_notices(study: Study) -> list[str]:
     registries = [recipe.registry for recipe in study.recipes.values()]
     notices = [notice for registry in registries for notice in registry.notices]
     notices += [f"Loaded the plugin file {file.path}" for registry in registries for file in registry.local_files]
-    for name in study.recipes:
+    for name in study.models:
         plan = study.plan(name)
         notices += [f"{name} does not use {node}" for node in plan.unused]
         notices += [] if plan.saveable else [f"{name} can be evaluated but not saved: its state is not plain arrays"]
-    return list(dict.fromkeys([*notices, *study.cohort.notices]))
+    return list(dict.fromkeys([*notices, *study.notices, *study.cohort.notices]))
 
 
 def build_summary(study: Study, evaluations: Sequence[Evaluation], key: str) -> dict[str, Any]:
     models = {evaluation.model: evaluation.summary() for evaluation in evaluations}
-    test_to_train = float(np.mean([len(split.test) / len(split.train) for split in study.splits]))
     c_indices: Mapping[str, Any] = {name: model["c_index"] for name, model in models.items() if "c_index" in model}
-    for name, verdict in judge(c_indices, BASELINE, test_to_train).items():
+    for name, verdict in judge(c_indices, BASELINE, overlap_of(study.splits)).items():
         models[name]["verdict"] = verdict
     event = study.cohort.outcomes.event
     splits = [

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fusionkit.cohort.cohort import Cohort
 from fusionkit.evaluation.scores import Scores, curve_times, summarise, survival_scores, target_scores
 from fusionkit.evaluation.splits import Split
 from fusionkit.plugin.training import SURVIVAL
@@ -29,6 +30,10 @@ class Evaluation:
     def model(self) -> str:
         return self.schedule.model
 
+    @cached_property
+    def cohort(self) -> Cohort:
+        return self.study.cohort_of(self.model)
+
     @property
     def targets(self) -> list[str]:
         return list(self.study.plan(self.model).predictions)
@@ -49,7 +54,7 @@ class Evaluation:
         """Each split's curves, from its training patients alone: from their inner-fold risks where there are any."""
         curves = {}
         for split, result in self.tested if SURVIVAL in self.targets else ():
-            trial, train = self.schedule.chosen.get(result.job.split), self.study.cohort.outcomes.take(split.train)
+            trial, train = self.schedule.chosen.get(result.job.split), self.cohort.outcomes.take(split.train)
             risk = np.asarray(trial.held_out) * result.spread if trial else np.asarray(result.own_risk, float)
             curves[split] = RiskCurves.fit(train.time, train.event, risk)
         return curves
@@ -80,9 +85,9 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         plan, trials = self.study.plan(self.model), self.schedule.trials.values()
         refits = [self.schedule.refits[index] for index in range(len(self.study.splits))]
-        summary = self._metrics(SURVIVAL) if SURVIVAL in self.targets else {}
+        summary = self.metrics(SURVIVAL) if SURVIVAL in self.targets else {}
         return summary | {
-            "targets": {target: self._metrics(target) for target in self.targets if target != SURVIVAL},
+            "targets": {target: self.metrics(target) for target in self.targets if target != SURVIVAL},
             "failures": {label: result.error for label, result in self.failures.items()},
             "failed_trials": sum(result.error is not None for results in trials for result in results.values()),
             "settings": [result.job.candidate for result in refits],
@@ -94,7 +99,7 @@ class Evaluation:
             "recipe": self.study.recipes[self.model].document.data,
         }
 
-    def _metrics(self, target: str) -> dict[str, Any]:
+    def metrics(self, target: str = SURVIVAL) -> dict[str, Any]:
         scores = {split: self._scores(target, split, result) for split, result in self.tested}
         names = next(iter(scores.values()), ["c_index"] if target == SURVIVAL else [])
         return {
@@ -109,14 +114,14 @@ class Evaluation:
         }
 
     def _scores(self, target: str, split: Split, result: Result) -> Scores:
-        outcomes, predicted = self.study.cohort.outcomes, result.predictions[target]
+        outcomes, predicted = self.cohort.outcomes, result.predictions[target]
         if target != SURVIVAL:
             return target_scores(outcomes.targets[target][split.test], predicted, result.classes[target])
         train, test = outcomes.take(split.train), outcomes.take(split.test)
         return survival_scores(train, test, predicted[:, 0].astype(float), self.curves[split], self.horizon)
 
     def _predictions(self, target: str, split: Split, result: Result) -> dict[str, Any]:
-        cohort, predicted = self.study.cohort, result.predictions[target]
+        cohort, predicted = self.cohort, result.predictions[target]
         test = cohort.outcomes.take(split.test)
         if target == SURVIVAL:
             return {"patient_id": test.patients, "time": test.time, "event": test.event * 1, "risk": predicted[:, 0]}

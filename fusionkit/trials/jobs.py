@@ -100,14 +100,14 @@ def run_jobs(study: Study, jobs: Sequence[Job], bench: Bench) -> list[Result]:
 
 class _Work:
     def __init__(self, study: Study, job: Job, bench: Bench) -> None:
-        cohort, evaluate = study.cohort, study.recipes[job.model].settings.evaluate
+        cohort, evaluate = study.cohort_of(job.model), study.recipes[job.model].settings.evaluate
         self.job = job
         self.study = study
         rows = np.arange(len(cohort)) if job.split is None else study.splits[job.split].train
         training = replace(cohort.outcomes.take(rows), seed=study.seed, threads=bench.threads, device=bench.device)
         given = {source_wire(name): block for name, block in cohort.blocks.items()}
         plan, cache = study.plan(job.model, job.candidate), StepCache(bench.cache)
-        self.outer = Fitting(plan, given, rows, training, study.data_key, cache, evaluate.inner_folds)
+        self.outer = Fitting(plan, given, rows, training, study.data_key_of(job.model), cache, evaluate.inner_folds)
         if job.trial is not None and evaluate.fit_steps == "per_split":
             self.outer = self.outer.prepared()
         self.fittings = [self.outer] if job.trial is None else [self.outer.within(rows) for rows, _ in self.outer.folds]
@@ -136,7 +136,8 @@ class _Work:
             result.spread = _spread(fitted_risk)
         if self.job.split is not None:
             test = self.outer.take(self.study.splits[self.job.split].test)
-            result.predictions, result.findings = examine(self.outer, test)
+            is_control = self.job.model in self.study.controls
+            result.predictions, result.findings = (model.predict(test), {}) if is_control else examine(self.outer, test)
         elif plan.saveable:
             result.fitted = self.outer.fitted
         return result

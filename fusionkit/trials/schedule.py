@@ -26,8 +26,9 @@ class Schedule:
         self.count = candidate_count(recipe)
         if (trials := self.count * len(study.splits)) > MAX_TRIALS:
             raise InputError(f"{model}: {trials:,} trials over all splits; the limit is {MAX_TRIALS:,}")
-        self.splits: list[int | None] = [*range(len(study.splits)), None]
-        searched = self.splits if search_method(recipe) == "optuna" else self.splits[:-1]
+        outer: list[int | None] = [*range(len(study.splits))]
+        self.splits = outer if model in study.controls else [*outer, None]
+        searched = self.splits if search_method(recipe) == "optuna" else outer
         self.searchers = {split: make_searcher(recipe, study.seed, split) for split in searched} if self.count else {}
         self.trials: dict[int | None, dict[int, Result]] = defaultdict(dict)
         self.refits: dict[int | None, Result] = {}
@@ -50,7 +51,8 @@ class Schedule:
         if len(self.trials[split]) < self.count:
             return self._ask(split)
         jobs = self._refit(split, [split])
-        if None not in self.searchers and all(len(self.trials[each]) == self.count for each in self.searchers):
+        all_searched = all(len(self.trials[each]) == self.count for each in self.searchers)
+        if all_searched and None in self.splits and None not in self.searchers:
             # First, because it has the most patients and may have to fit its selections.
             jobs = self._refit(None, list(self.searchers)) + jobs
         return jobs

@@ -13,13 +13,14 @@ from fusionkit.cohort.spec import CLINICAL
 from fusionkit.errors import InputError, Problems
 from fusionkit.evaluation.splits import Folds, Split, given_splits, random_splits
 from fusionkit.graph.compiler import compile_plan
-from fusionkit.graph.plan import Plan
+from fusionkit.graph.plan import Plan, source_wire
 from fusionkit.graph.wires import Layout
 from fusionkit.plugin.registry import Registry
 from fusionkit.plugin.sources import package_digest
 from fusionkit.recipe.recipe import Recipe, load_recipes
 from fusionkit.recipe.spaces import Candidate
 from fusionkit.storage import digest
+from fusionkit.trials.controls import MAX_SHUFFLES, Control
 from fusionkit.trials.search import candidate_count, search_method
 
 # The shipped recipe that every run with clinical columns includes.
@@ -32,6 +33,9 @@ class Study:
     recipes: dict[str, Recipe]
     splits: list[Split]
     seed: int
+    # Those of the `recipes` that only test another.
+    controls: dict[str, Control] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
     _plans: dict[str, Plan] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -41,12 +45,44 @@ class Study:
     def layout(self) -> Layout:
         return Layout.of(self.cohort)
 
+    @property
+    def models(self) -> list[str]:
+        return [name for name in self.recipes if name not in self.controls]
+
+    def cohort_of(self, model: str) -> Cohort:
+        return self.controls[model].shuffled(self.cohort, self.seed) if model in self.controls else self.cohort
+
+    def data_key_of(self, model: str) -> str:
+        """A control that only lacks an input can share the others' fitted steps."""
+        shuffle = self.controls[model].shuffle if model in self.controls else None
+        return self.data_key if shuffle is None else digest(self.data_key, shuffle)
+
+    def add_controls(self, contributions: bool, shuffles: int) -> None:
+        if not 0 <= shuffles <= MAX_SHUFFLES:
+            raise InputError(f"--shuffled takes a number of shuffles up to {MAX_SHUFFLES:,}, not {shuffles:,}")
+        for model in (name for name in self.models if name != BASELINE and self.plan(name).predicts_survival):
+            read = [name for name in self.cohort.blocks if source_wire(name) in self.plan(model).sources]
+            for name in read if contributions else ():
+                self._add(Control(model, without=name))
+            for number in range(1, shuffles + 1):
+                self._add(Control(model, shuffle=number))
+
+    def _add(self, control: Control) -> None:
+        self.controls[control.name], self.recipes[control.name] = control, self.recipes[control.model]
+        try:
+            for probe in self.recipes[control.name].probes():
+                self.plan(control.name, probe)
+        except InputError:
+            del self.controls[control.name], self.recipes[control.name]
+            self.notices.append(f"{control.model} cannot do without {control.without}, so what it adds is not measured")
+
     def plan(self, model: str, candidate: Candidate | None = None) -> Plan:
         recipe = self.recipes[model]
         candidate = recipe.first_candidate if candidate is None else candidate
         key = digest(model, candidate)
         if key not in self._plans:
-            self._plans[key] = compile_plan(recipe.filled(candidate), self.layout, recipe.registry)
+            layout = self.layout.without(self.controls[model].without if model in self.controls else None)
+            self._plans[key] = compile_plan(recipe.filled(candidate), layout, recipe.registry)
         return self._plans[key]
 
     @cached_property
@@ -66,9 +102,9 @@ class Study:
 
     def fits(self, model: str) -> int:
         """How many times the model is fitted, the refit on all patients included."""
-        recipe = self.recipes[model]
-        searches = len(self.splits) + (search_method(recipe) == "optuna")
-        return searches * candidate_count(recipe) * recipe.settings.evaluate.inner_folds + len(self.splits) + 1
+        recipe, final = self.recipes[model], model not in self.controls
+        searches = len(self.splits) + (final and search_method(recipe) == "optuna")
+        return searches * candidate_count(recipe) * recipe.settings.evaluate.inner_folds + len(self.splits) + final
 
 
 def prepare_study(

@@ -11,6 +11,19 @@ def add_flags(parser: ArgumentParser) -> None:
     study_flags(parser)
     parser.add_argument("--out", metavar="DIR", help="default: a folder of its own under runs/")
     parser.add_argument("--overwrite", action="store_true", help="replace a finished run in --out")
+    parser.add_argument("--contributions", action="store_true", help="refit without each modality, to see what it adds")
+    parser.add_argument(
+        "--shuffled",
+        type=int,
+        nargs="?",
+        const=3,
+        default=0,
+        metavar="N",
+        help="refit on shuffled outcomes, 3 or N times",
+    )
+    parser.add_argument(
+        "--external", action="append", default=[], metavar="COHORT", help="score the refitted models on this cohort too"
+    )
     parser.add_argument("--gene-sets", metavar="GMT", help="report the enrichment of selected features in these sets")
     parser.add_argument("--no-report", dest="report", action="store_false", help="write no report.html and no figures")
     parser.add_argument("--workers", type=int, metavar="N", help="0 runs in this process; default: one a core")

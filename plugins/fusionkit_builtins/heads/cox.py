@@ -38,7 +38,7 @@ class CoxHead(Head):
         died, risk = (event.bool() & usable)[order], torch.where(usable, risk.double(), -1e30)[order]
         risk = risk - risk.detach().max()
         # The floor keeps every risk set's sum above zero.
-        risk = risk + (risk.clamp(min=-300) - risk).detach()
+        risk = risk.detach().clamp(min=-300) + (risk - risk.detach())
         weight = risk.exp()
         sums = _running(weight)[stop]
         if self.options.ties == "efron":

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from fusionkit.errors import InputError
+from fusionkit.prediction.external import External
 from fusionkit.prediction.final import final_model
+from fusionkit.results.controls import add_controls
 from fusionkit.results.folder import RunFolder
 from fusionkit.results.outputs import build_summary, write_tables
 from fusionkit.results.scoring import Evaluation
@@ -20,12 +25,18 @@ class Extras:
 
     report: bool
     gene_sets: Mapping[str, Sequence[str]] | None
+    contributions: bool
+    shuffled: int
+    externals: Sequence[External]
 
     def asked(self) -> dict[str, Any]:
         gene_sets = (
             self.report and self.gene_sets and digest({name: sorted(genes) for name, genes in self.gene_sets.items()})
         )
-        return {name: value for name, value in {"report": self.report, "gene_sets": gene_sets}.items() if value}
+        external = self.externals and digest([[each.name, each.cohort.hashes] for each in self.externals])
+        asked = {"report": self.report, "gene_sets": gene_sets, "external": external}
+        asked |= {"contributions": self.contributions, "shuffled": self.shuffled}
+        return {name: value for name, value in asked.items() if value}
 
 
 class Stopwatch:
@@ -49,13 +60,15 @@ def write_results(
     folder: RunFolder, evaluations: Sequence[Evaluation], key: str, extras: Extras, stopwatch: Stopwatch
 ) -> None:
     """A model or a report that cannot be written is named in the summary, under `unwritten`, and costs nothing else."""
-    summary, unwritten = build_summary(evaluations[0].study, evaluations, key), dict[str, str]()
+    study = evaluations[0].study
+    controls = [each for each in evaluations if each.model in study.controls]
+    evaluations = [each for each in evaluations if each not in controls]
+    summary = build_summary(study, evaluations, key)
+    add_controls(summary["models"], controls)
+    unwritten = {each.model: str(result.error) for each in controls for result in each.failures.values()}
     with folder.replacing() as draft:
         write_tables(draft, evaluations)
-        for evaluation in evaluations:
-            with _or_else(draft.path, f"models/{evaluation.model}", unwritten):
-                if saved := final_model(evaluation):
-                    saved.save(draft.path / "models" / evaluation.model)
+        _write_models(draft, evaluations, extras.externals, summary["models"], unwritten)
         if extras.report:
             with _or_else(draft.path, "report.html", unwritten):
                 from fusionkit.report.page import write_report
@@ -65,13 +78,36 @@ def write_results(
         draft.write_summary(summary | {"extras": extras.asked(), "unwritten": unwritten, "seconds": stopwatch.laps})
 
 
+def _write_models(
+    draft: RunFolder,
+    evaluations: Sequence[Evaluation],
+    externals: Sequence[External],
+    summaries: Mapping[str, dict[str, Any]],
+    unwritten: dict[str, str],
+) -> None:
+    tables = []
+    for evaluation in evaluations:
+        model, saved = evaluation.model, None
+        with _or_else(draft.path, f"models/{model}", unwritten):
+            if saved := final_model(evaluation):
+                saved.save(draft.path / "models" / model)
+        for external in externals:
+            with _or_else(draft.path, f"{model}'s scores on {external.name}", unwritten):
+                if saved and external.suits(evaluation.study, model):
+                    scores, table = external.validate(saved)
+                    summaries[model].setdefault("external", {})[external.name] = scores
+                    tables.append(pd.DataFrame({"model": model, "cohort": external.name, **table}))
+    if tables:
+        draft.write_table("external.csv", pd.concat(tables))
+
+
 @contextmanager
 def _or_else(folder: Path, name: str, unwritten: dict[str, str]) -> Iterator[None]:
     before = set(folder.rglob("*"))
     try:
         yield
     except Exception as error:
-        unwritten[name] = f"{type(error).__name__}: {error}"
+        unwritten[name] = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         for path in set(folder.rglob("*")) - before:
             if path.is_file():
                 path.unlink()
