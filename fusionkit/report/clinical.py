@@ -50,6 +50,8 @@ def clinical_terms(cohort: Cohort, rows: np.ndarray) -> list[Term]:
                 for code in np.flatnonzero(counts)
                 if code != counts.argmax()
             ]
+        elif len(pair := np.unique(known)) == 2:
+            terms.append(Term(name, f"{pair[1]:g} vs {pair[0]:g}", (values - pair[0]) / np.ptp(pair)))
         else:
             unit = 1 if is_stepped(known) else 10 ** np.round(np.log10(known.std()))
             terms.append(Term(name, "per unit" if unit == 1 else f"per {unit:,g} units", values / unit))

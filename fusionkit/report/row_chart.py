@@ -10,6 +10,8 @@ from fusionkit.report.canvas import BLUE, GRID, INK, MUTED, WIDTH, Canvas, text_
 
 _LONGEST_LABEL = 165
 _NARROWEST_PLOT = 130
+# For labels that would otherwise be cut.
+_SMALL = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,8 @@ def row_chart(
     columns = [[name, *(row.texts[index] for row in rows if row.texts)] for index, name in enumerate(header)]
     edges = WIDTH - np.cumsum([0, *(max(text_width(text, 12) for text in texts) + 8 for texts in columns[::-1])])[::-1]
     right = float(edges[0]) - 12
-    left = min(max(text_width(row.label) for row in rows), _LONGEST_LABEL, right - _NARROWEST_PLOT - 14) + 14
+    longest = max(text_width(row.label) for row in rows)
+    left = min(longest, _LONGEST_LABEL, right - _NARROWEST_PLOT - 14) + 14
     if isinstance(axis, str):
         values = [value for row in rows for value in (row.value, row.low, row.high, *row.dots)]
         axis = Axis.around(axis, [*values, 0 if bars else reference], int((right - left) / 46))
@@ -64,7 +67,8 @@ def row_chart(
         x = axis.place(reference, left, right)
         canvas.line(x, top, x, bottom, MUTED, stroke_dasharray="4 3")
     for row, y in zip(rows, middles.tolist(), strict=True):
-        canvas.text(0, y, row.label, size=13 - row.continues, room=left - 14, fill=MUTED if row.continues else INK)
+        size = _SMALL if longest + 14 > left else 13 - row.continues
+        canvas.text(0, y, row.label, size=size, room=left - 14, fill=MUTED if row.continues else INK)
         for text, edge in zip(row.texts, edges[1:], strict=False):
             canvas.text(edge, y, text, "end", 12, fill=row.colour if legend and not bars else INK)
         _mark(canvas, row, axis, (left, right), y, bars)

@@ -24,20 +24,25 @@ _DISCOVERY_RATE = 0.05
 
 def selection_section(subject: Subject, modules: Modules, gene_sets: GeneSets | None) -> Section:
     counts, total = _counts(subject, modules), len(subject.splits)
+    is_filter = _filters(subject, counts)
+    passed, counts = counts[is_filter], counts[~is_filter].copy()
     needed, nodes = math.ceil(4 * total / 5), counts["node"].unique()
     if counts["unopposed"].all():
         return _nothing_chosen(subject, bool(len(nodes)), gene_sets)
     counts["steady"] = counts["splits"] >= needed
     panels = []
     for node in nodes:
-        own, suffix = counts[counts["node"] == node], f" by {node}" * (len(nodes) > 1)
+        own, suffix = counts[counts["node"] == node], f" by “{node}”" * (len(nodes) > 1)
         for each in (_frequency(subject, own, node), _steady(own, modules, node, needed, total)):
             panels.append(Panel(each.title + suffix, each.content))
     if gene_sets:
-        panels.append(_enrichment(subject, counts[counts["steady"] & ~counts["unopposed"]], modules, gene_sets))
+        panels.append(_enrichment(subject, counts[counts["steady"] & ~counts["unopposed"]], passed, modules, gene_sets))
     lead = "Each split selects afresh from its own training patients. A feature that few splits chose may be luck."
     if total == 1:
         lead = "With one split, there is no telling whether other patients would lead to the same features."
+    if len(passed):
+        earlier = joined(f"“{node}”" for node in passed["node"].unique())
+        lead += f" These are the last selections; the earlier ones of {earlier} are in selected.csv."
     if modules.versions:
         lead += " Modules of different splits count as one if they share half of their genes."
     return Section("Selected features", panels, lead)
@@ -77,6 +82,22 @@ def _counts(subject: Subject, modules: Modules) -> pd.DataFrame:
     return counts.assign(unopposed=pd.Series(uncut, counts.index, bool))
 
 
+def _filters(subject: Subject, counts: pd.DataFrame) -> pd.Series:
+    """Which rows of `counts` come from a selector whose choice a later one narrows."""
+    narrowing = set(counts.loc[~counts["unopposed"], ["node", "modality"]].itertuples(index=False, name=None))
+    earlier = {
+        (before.node, modality)
+        for step in subject.plan.steps
+        if step.kind == "selector"
+        for modality, wire in step.inputs[FEATURES].items()
+        if (step.node, modality) in narrowing
+        for before in subject.plan.behind([wire]).steps
+    }
+    return pd.Series(
+        [key in earlier for key in zip(counts["node"], counts["modality"], strict=True)], counts.index, bool
+    )
+
+
 @panel("Most often selected")
 def _frequency(subject: Subject, counts: pd.DataFrame, node: str) -> Figure:
     top, total, colours = counts[~counts["unopposed"]].head(_MOST_SHOWN), len(subject.splits), subject.modality_colours
@@ -110,16 +131,21 @@ def _steady(counts: pd.DataFrame, modules: Modules, node: str, needed: int, tota
 
 
 @panel("Gene sets among the steady selections")
-def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_sets: GeneSets) -> Table:
+def _enrichment(
+    subject: Subject, steady: pd.DataFrame, passed: pd.DataFrame, modules: Modules, gene_sets: GeneSets
+) -> Table:
+    """`passed` are the earlier selectors' choices. As the background, they keep a filter's bias out of the tests."""
     lists = {}
     several = steady["node"].nunique() > 1
     for (node, modality), own in steady.groupby(["node", "modality"], sort=False):
         if block := subject.cohort.blocks.get(modality):
+            offered = set(passed.loc[passed["modality"] == modality, "feature"])
+            background = [name for name in block.features if name in offered] or block.features
             singles = [name for name in own["feature"] if (modality, name) not in modules.versions]
-            lists[f"{modality} ({node})" if several else modality] = singles, block.features
+            lists[f"{modality}, by {node}" if several else modality] = singles, background
             for name in own["feature"]:
                 if (modality, name) in modules.versions:
-                    lists[f"{modality}: {name}"] = modules.genes((modality, name)), block.features
+                    lists[f"{modality}: {name}"] = modules.genes((modality, name)), background
     if not any(gene_sets.known(genes) for genes, _ in lists.values()):
         if steady.empty:
             raise UndefinedMetric("no feature was steadily selected")
@@ -142,8 +168,8 @@ def _enrichment(subject: Subject, steady: pd.DataFrame, modules: Modules, gene_s
     caption = (
         f"{(data['q'] < _DISCOVERY_RATE).sum():,} of {counted(tests, 'test')} passed a false discovery rate (q) of "
         f"{_DISCOVERY_RATE:.0%}; the strongest are listed whether they passed or not. Hypergeometric tests against the "
-        "modality's genes that are in any set. They take genes to be independent, which flatters neighbouring genes "
-        "in copy-number data."
+        f"modality's genes that are in any set{' and passed the earlier selection' * bool(len(passed))}. They take "
+        "genes to be independent, which flatters co-expressed genes, and neighbours in copy-number data."
     )
     header = ["Gene set", "Selection", "In the set", "Expected", "p", "q"]
     return Table(header, rows, caption, labels=2, wide=True, name="enrichment", data=data)

@@ -15,8 +15,8 @@ from fusionkit.survival.logrank import log_rank
 
 # With more groups than this, bands would hide the curves.
 _MOST_BANDS = 2
-# With a smaller share still followed, single patients make leaps that catch the eye and mean nothing.
-_LEAST_AT_RISK = 0.05
+# With fewer still followed, single patients make leaps that catch the eye and mean nothing.
+_FEWEST_AT_RISK = 10
 
 
 def survival_figure(
@@ -34,7 +34,7 @@ def survival_figure(
     ]
     legend = [(f"{label} ({counted(event[rows].sum(), 'event')})", colour) for label, rows, colour in drawn]
     left = min(max(text_width(label, 12) for label, _, _ in drawn), 90) + text_width(f"{len(time):,}", 12) / 2 + 8
-    end = np.sort(time)[-int(_LEAST_AT_RISK * len(time)) - 1]
+    end = np.sort(time)[-max(min(_FEWEST_AT_RISK, len(time) // 10 + 1), len(time) // 20)]
     if end < time.max():
         caption += f" Drawn until {at_risk(time, end):,} patients remain; all follow-up is in the statistics."
     plot = Plot(Axis.of_time(float(end), unit), Axis.around("Event-free", [0, 1], 5, True), legend, left=left)

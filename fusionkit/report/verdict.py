@@ -90,7 +90,7 @@ def _survival(best: Subject, baseline: Subject | None) -> Verdict:
         claim, tone, why = "predicts survival worse than", "bad", "The difference's whole 95% interval is below zero."
     else:
         claim, tone = "is not shown to predict survival better than", "open"
-        why = "The 95% interval of the difference includes zero, so these data cannot tell the two apart."
+        why = "The 95% interval of the difference includes zero, so this run cannot tell the two apart."
     return Verdict(f"{_called(best)} {claim} the clinical variables alone", tone, meaning + why, tiles)
 
 

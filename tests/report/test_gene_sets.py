@@ -37,6 +37,23 @@ def test_modules_are_matched_by_their_genes_and_not_by_their_names():
     assert modules.genes(("rna", "m2")) == list("wxyz")
 
 
+def test_a_filter_s_taste_is_not_mistaken_for_enrichment(tmp_path):
+    cohort = simulated_cohort(200, {"expression": 100}, lambda x: x["expression"][:, :4].sum(1))
+    cohort["modalities"]["expression"].iloc[:, :10] *= 5
+    sets = {"variable": range(10), "rest": range(10, 100)}
+    lines = ("\t".join([name, "", *(f"expression{gene}" for gene in genes)]) for name, genes in sets.items())
+    (tmp_path / "sets.gmt").write_text("\n".join(lines))
+    model = {
+        "varied": {"select": "variance", "inputs": "modalities", "with": {"top": 10}},
+        "kept": {"select": "univariate", "inputs": "varied", "with": {"top": 4}},
+        "risk": {"fit": "cox", "inputs": "kept"},
+    }
+    figures = quick_run({"model": model}, data=cohort, gene_sets="sets.gmt", report=True).out / "figures/model"
+    (found,) = pd.read_csv(figures / "enrichment.csv").itertuples()
+    assert (found.gene_set, found.overlap, found.background, found.p) == ("variable", 4, 10, 1)
+    assert [path.name for path in figures.glob("selection-*.csv")] == ["selection-kept.csv"]
+
+
 def test_a_planted_module_is_steady_and_enriched(tmp_path):
     shared = np.random.default_rng(1).normal(size=(200, 3))
     cohort = simulated_cohort(200, {"expression": 60}, lambda _: 1.5 * shared[:, 1])
