@@ -10,13 +10,15 @@ from pydantic import Field
 from fusionkit import Block, InputError, Selector, Training
 from fusionkit_builtins.columns import fit_scale
 from fusionkit_builtins.solvers.design import Design
-from fusionkit_builtins.solvers.multitask import Settings, Solution, Tasks, relation, solve
+from fusionkit_builtins.solvers.multitask import Solution, solve
+from fusionkit_builtins.solvers.multitask_objective import Settings, Tasks, relation
 from fusionkit_builtins.solvers.validation import right_pairs, usable_folds
 
 MAX_SETTINGS = 20_000
 _WIDE = 2000
 # Ranking the settings takes less precision than telling which weights are zero.
 _INNER_SLACK = 10
+_USE_M2FS = "use the recipe m2fs (the option `diagnosis: false`), which needs none"
 Weights = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1)]
 Shares = Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Field(min_length=1)]
 
@@ -66,11 +68,13 @@ class DGM2FS(Selector):
         if self.options.diagnosis and "diagnosis" not in targets:
             raise InputError(
                 "dgm2fs is guided by a diagnosis, and the cohort has none. Add `diagnosis: {file: ..., column: stage}` "
-                "to the cohort, or use the recipe m2fs (the option `diagnosis: false`), which needs none"
+                f"to the cohort, or {_USE_M2FS}"
             )
 
     def score(self, block: Mapping[str, Block], training: Training) -> dict[str, np.ndarray]:
         self.check_targets(training.targets)
+        if self.options.diagnosis and np.isfinite(np.unique(training.targets["diagnosis"])).sum() < 2:
+            raise InputError(f"the training patients of one split have no two different diagnoses; {_USE_M2FS}")
         design = Design.of(block)
         grid = self.grid(design, training.device)
         chosen = grid.take(self._choose(design, grid, training))
