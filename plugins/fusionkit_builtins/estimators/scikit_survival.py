@@ -50,8 +50,12 @@ class ScikitSurvival(Estimator):
         def _known(self) -> Self:
             if self.estimator not in _PACKAGES:
                 raise ValueError(f"'{self.estimator}' is not a scikit-survival estimator: {', '.join(_PACKAGES)}")
-            if self.settings and (unknown := self.settings.keys() - (known := _model(self.estimator).get_params())):
-                raise ValueError(f"{self.estimator} has no setting '{min(unknown)}'; it has {', '.join(known)}")
+            if self.settings:
+                model = _model(self.estimator)
+                if unknown := self.settings.keys() - (known := model.get_params()):
+                    raise ValueError(f"{self.estimator} has no setting '{min(unknown)}'; it has {', '.join(known)}")
+                # What each estimator's own `fit` begins with.
+                model.set_params(**self.settings)._validate_params()
             return self
 
     options: Options

@@ -36,8 +36,9 @@ class CoxPath:
         self.risks = self._offsets.copy()
         self.coefficients = np.zeros((len(fits.used), len(columns)))
         self._earlier = self.coefficients.copy()
-        for fit in range(len(fits.used)):
-            self._descend(fit, np.flatnonzero(self._free), 0.0, 1e-2 * tolerance)
+        free = np.flatnonzero(self._free)
+        settled = [self._descend(fit, free, 0.0, 1e-2 * tolerance) for fit in range(len(fits.used))]
+        self.start_converged = settled[0]
         self._inverse = np.divide(1, self._lasso, out=np.zeros(len(columns)), where=~self._free).astype(np.float32)
         self._entry = self._entry_penalties()
         self.largest = self._penalty = float(self._entry[0].max(initial=0))

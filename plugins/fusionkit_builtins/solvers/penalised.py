@@ -61,6 +61,8 @@ class PenalisedCox:
         options, factors = self.options, (self.penalised * input_factors)[self.design.owner[features]]
         path = CoxPath(self.design.columns[features], self.fits, l1_ratio, factors, offsets)
         best, fixed = self._choice(path, 1.0), options.penalty is not None
+        if not path.start_converged:
+            best.notes["converged"] = False
         if path.largest < 1e-6:
             return best
         empty = not may_be_empty and not best.coefficients.any()
@@ -76,7 +78,7 @@ class PenalisedCox:
                 best, waited = here, 0
             if waited >= options.patience:
                 break
-        if empty and not fixed and empty_loss <= best.loss:
+        if empty and not fixed and empty_loss <= best.loss and best.coefficients.any():
             best.notes["fallback"] = "no feature helped on held-out patients; this is the best model that has one"
         return best
 
