@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -61,8 +62,8 @@ class SavedModel:
     def inputs(self) -> Inputs:
         return Inputs(self.model)
 
-    def save(self, folder: Path) -> None:
-        plan, curves = self.model.plan, self.curves
+    def save(self, folder: str | PathLike[str]) -> None:
+        folder, plan, curves = Path(folder), self.model.plan, self.curves
         tree, arrays = split_arrays(
             {
                 "format": FORMAT,

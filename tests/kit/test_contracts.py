@@ -30,6 +30,13 @@ def operators(*kinds):
     return [pytest.param(operator, id=f"{operator.kind}-{operator.name}") for operator in found]
 
 
+def makes_a_table_of_anything(operator):
+    return operator.takes == "either" and getattr(operator, "pools", operator.kind == "encoder")
+
+
+BEFORE_A_HEAD = operators("transform", "selector", "encoder", "fusion", "estimator")
+
+
 @pytest.mark.parametrize("operator", operators(*KINDS))
 def test_contract(operator):
     check_operator(operator, OPTIONS.get(operator.name))
@@ -67,7 +74,7 @@ def recipe(operator, head, inputs):
     return {"name": head.name, "model": nodes, "train": {"epochs": 2}, "evaluate": {"holdout": 0.3, "inner_folds": 2}}
 
 
-@pytest.mark.parametrize("operator", operators("transform", "selector", "encoder", "fusion", "estimator"))
+@pytest.mark.parametrize("operator", BEFORE_A_HEAD)
 def test_every_operator_with_every_head(operator, cohort):
     heads, inputs = REGISTRY.operators["head"].values(), "tiles" if operator.takes == "bag" else ["a", "b"]
     run = quick_run(*(recipe(operator, head, inputs) for head in heads), data=cohort, registry=REGISTRY)
@@ -77,7 +84,7 @@ def test_every_operator_with_every_head(operator, cohort):
         assert len(predicted) == run.summary["splits"][0]["test"] and np.isfinite(predicted).all()
 
 
-@pytest.mark.parametrize("operator", operators("transform", "selector", "encoder", "fusion", "estimator"))
+@pytest.mark.parametrize("operator", [each for each in BEFORE_A_HEAD if not makes_a_table_of_anything(*each.values)])
 def test_what_cannot_reach_a_head_is_refused_before_training(operator, cohort):
     wrong = recipe(operator, REGISTRY.operators["head"]["cox"], "a" if operator.takes == "bag" else "tiles")
     with pytest.raises(InputError, match=r"takes a (table|bag), but"):

@@ -61,7 +61,7 @@ def test_scikit_learn_can_search_over_recipes(data):
     assert search.best_params_ == {"recipe": COX} and COX == {"model": {"risk": {"fit": "cox", "inputs": "modalities"}}}
 
 
-def test_a_shipped_network_with_absent_modalities_pickles_and_saves(data, tmp_path):
+def test_a_shipped_network_with_absent_modalities_pickles_and_saves(data):
     frame, y = data
     frame = frame.copy()
     frame.iloc[:40, 4:7] = np.nan
@@ -71,9 +71,16 @@ def test_a_shipped_network_with_absent_modalities_pickles_and_saves(data, tmp_pa
     assert estimator.score(frame, y) > 0.7
     np.testing.assert_allclose(estimator.predict(frame.iloc[[3], ::-1]), risk[[3]], atol=1e-5)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict(frame), risk)
-    estimator.model_.save(tmp_path / "model")
-    table = fusionkit.predict(tmp_path / "model", simulated_cohort(240, {"expression": 4, "pathology": 3})).table
+    estimator.model_.save("model")
+    table = fusionkit.predict("model", simulated_cohort(240, {"expression": 4, "pathology": 3})).table
     np.testing.assert_allclose(table["risk"][:200], risk[::-1][:200], atol=1e-5)
+
+
+def test_the_diagnosis_column_reaches_dgm2fs(data):
+    grid = {"model.selected.with": {"alpha": [1], "beta": [0.3], "gamma": [1]}, "evaluate.inner_folds": 2}
+    assert RecipeEstimator("dgm2fs", diagnosis="clinical:stage", set=grid).fit(*data).score(*data) > 0.7
+    with pytest.raises(InputError, match="diagnosis"):
+        RecipeEstimator("dgm2fs", set=grid).fit(*data)
 
 
 def test_mistakes_are_named(data):

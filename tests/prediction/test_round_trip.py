@@ -17,7 +17,6 @@ from helpers import quick_run, simulated_cohort, write_cohort
 
 REGISTRY = Registry()
 REGISTRY.add_plugin(fusionkit_builtins)
-WIDTHS = {"expression": 8, "cna": 6, "pathology": 5}
 ALONE = "P00003"
 SMALL_OPTIONS = {"rsf": {"trees": 10}, "block_forest": {"trees": 10, "trees_per_draw": 3}}
 PREDICT_ALL = """
@@ -39,6 +38,14 @@ def shortened(keys, graph="model"):
     return keys | short | {graph: {name: shortened(node, "graph") for name, node in keys[graph].items()}}
 
 
+def patients(count, seed):
+    """Their genes form one co-expressed module, and some of them lack a modality."""
+    cohort = simulated_cohort(count, {"expression": 12, "cna": 6, "pathology": 5}, seed=seed, absent=0.1)
+    genes = cohort["modalities"]["expression"]
+    cohort["modalities"]["expression"] = genes.add(2 * genes["expression0"], axis=0) / 3
+    return cohort
+
+
 def changed(cohort, change):
     tables = {name: change(table) for name, table in cohort["modalities"].items()}
     return {"outcome": {"file": change(cohort["outcome"]["file"])}, "modalities": tables}
@@ -48,8 +55,7 @@ def changed(cohort, change):
 def trip(tmp_path_factory):
     """The new process's folder and messages, and what each model predicted before it was saved."""
     home, away, expected = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("away"), {}
-    new, save = simulated_cohort(20, WIDTHS, seed=5), SavedModel.save
-    new["modalities"]["pathology"] = new["modalities"]["pathology"][2:]
+    new, save = patients(20, seed=5), SavedModel.save
 
     def predict_then_save(saved, folder):
         expected[folder.name] = apply_model(saved, read_cohort(saved, new, REGISTRY)).table
@@ -59,14 +65,14 @@ def trip(tmp_path_factory):
         shortened(recipe.document.data) | {"name": recipe.name, "evaluate": {"holdout": 0.4, "inner_folds": 2}}
         for recipe in load_recipes(list(REGISTRY.recipes), REGISTRY)
     ]
-    data = write_cohort(home / "data", simulated_cohort(100, WIDTHS, absent=0.05))
+    data = write_cohort(home / "data", patients(100, seed=0))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SavedModel, "save", predict_then_save)
         quick_run(*recipes, data=data, out=home / "out", registry=REGISTRY)
     shutil.move(home / "out" / "models", away)
     shutil.rmtree(home)
     write_cohort(away / "scrambled", changed(new, lambda table: table.iloc[::-1, ::-1]))
-    write_cohort(away / "alone", changed(new, lambda table: table.loc[[ALONE]]))
+    write_cohort(away / "alone", changed(new, lambda table: table.reindex([ALONE])))
     done = subprocess.run([sys.executable, "-c", PREDICT_ALL], cwd=away, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return away, [line for line in done.stderr.splitlines() if line.startswith("error")], expected
