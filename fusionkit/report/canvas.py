@@ -37,7 +37,7 @@ class Canvas:
         self.height = height
         self._shapes: list[str] = []
 
-    def shape(self, tag: str, inside: str = "", **attributes: Any) -> None:
+    def shape(self, tag: str, inside: str = "", /, **attributes: Any) -> None:
         written = "".join(
             f' {name.replace("_", "-")}="{round(value, 2) if isinstance(value, float) else value}"'
             for name, value in attributes.items()

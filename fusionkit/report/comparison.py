@@ -109,9 +109,13 @@ def _survival_scores(subjects: Sequence[Subject]) -> Table:
     if shuffled := {each.name: each.summary["shuffled"] for each in subjects if each.summary.get("shuffled")}:
         table.header = [*table.header, "C, outcomes shuffled"]
         extra = [(name, "shuffled_c_index", own["mean"], own["sd"]) for name, own in shuffled.items()]
-        table.data = pd.concat([table.data, pd.DataFrame(extra, columns=["model", "metric", "mean", "sd"])])
+        added = pd.DataFrame(extra, columns=["model", "metric", "mean", "sd"]).astype({"sd": float})
+        table.data = pd.concat([table.data, added])
         table.rows = [[*row, _mean_and_sd(shuffled[row[0]]) if row[0] in shuffled else ""] for row in table.rows]
-        table.caption += " With outcomes shuffled there is nothing to learn: a C well above 0.5 would betray a leak."
+        table.caption += (
+            " With outcomes shuffled there is nothing to learn, so a C well above 0.5 would betray a leak; "
+            "its SD is over shuffles."
+        )
     return table
 
 
@@ -139,6 +143,7 @@ def _scores(scores: Mapping[Subject, Mapping[str, Any]], metrics: Mapping[str, s
         for (label, count, reasons), names in gaps.items()
     ]
     data = pd.DataFrame(records, columns=["model", "metric", "mean", "sd", "splits"])
+    data = data.astype({"mean": float, "sd": float})
     return Table(["Model", *metrics.values()], rows, " ".join(remarks), wide=True, name=name, data=data)
 
 
@@ -167,6 +172,11 @@ def _external(subjects: Sequence[Subject]) -> Table:
         (name, key, reason) for name, _, own in entries for key, reason in own.get("undefined", {}).items()
     ):
         caption += f" {_METRICS.get(key, key)} is undefined in {name}: {reason}."
+    for name, model, own in entries:
+        if left_out := sum(own["excluded"].values()):
+            caption += f" In {name}, {model} left out {counted(left_out, 'patient')}."
+    if noted := dict.fromkeys(name for name, _, own in entries if own["notices"]):  # Notices may name patients.
+        caption += f" Reading {joined(noted)} gave notices, which may bear on these scores: see summary.json."
     data = pd.DataFrame(
         [{"cohort": name, "model": model, **own} for name, model, own in entries],
         columns=["cohort", "model", "patients", "events", *metrics],

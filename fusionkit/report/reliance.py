@@ -156,7 +156,7 @@ def _contributions(subject: Subject) -> Figure:
     ]
     data = pd.DataFrame(
         [
-            {"modality": name} | {key: own[key] for key in ("mean", "low", "high", "splits")}
+            {"modality": name} | {key: own[key] for key in ("mean", "low", "high", "splits", "without")}
             for name, own in found.items()
         ]
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusionkit.cohort.cohort import Cohort
-from fusionkit.evaluation.splits import Split
+from fusionkit.evaluation.splits import Split, overlap_of
 from fusionkit.evaluation.verdict import paired_difference
 from fusionkit.graph.plan import Plan, source_wire
 from fusionkit.plugin.training import Training
@@ -109,8 +109,7 @@ class Subject:
 
     def interval(self, per_split: Sequence[float | None], lowest: float = 0) -> dict[str, Any]:
         """A score's mean over the splits, with a difference's corrected interval, cut to what the score can be."""
-        test_to_train = np.mean([len(split.test) / len(split.train) for split in self.evaluation.study.splits])
-        found = paired_difference(per_split, [0.0] * len(per_split), float(test_to_train))
+        found = paired_difference(per_split, [0.0] * len(per_split), overlap_of(self.evaluation.study.splits))
         return (
             found if found["low"] is None else found | {"low": max(found["low"], lowest), "high": min(found["high"], 1)}
         )

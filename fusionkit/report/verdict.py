@@ -12,8 +12,8 @@ from fusionkit.report.wording import counted, joined, number, signed, span
 
 # With fewer events than this, validation studies are commonly held to be too small.
 _FEW_EVENTS = 100
-# A C on shuffled outcomes is suspect if it is above 0.5 by this much, and by two of its SDs.
-_SHUFFLED_MARGIN = 0.05
+# On noise, a cross-validated C has an SD of about this over the root of the number of events.
+_NOISE = 0.45
 
 
 @dataclass(eq=False)
@@ -164,5 +164,8 @@ def _cautions(best: Subject, subjects: Sequence[Subject]) -> list[str]:
 
 
 def _learnt_shuffled_outcomes(subject: Subject) -> bool:
-    found = subject.summary.get("shuffled", {})
-    return (found.get("mean") or 0) > 0.5 + max(_SHUFFLED_MARGIN, 2 * (found.get("sd") or 0))
+    """Whether the mean C of the shuffles is three standard errors above 0.5."""
+    if not (found := subject.summary.get("shuffled")):
+        return False
+    events = int(subject.outcomes.event.sum()) * len(found["per_shuffle"])
+    return bool((found["mean"] - 0.5) * math.sqrt(events) > 3 * _NOISE)

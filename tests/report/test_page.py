@@ -129,28 +129,29 @@ def test_the_verdict_follows_the_interval(repeated, tmp_path, low, high, claim):
     assert f"<h1>The model “model” {claim} than" in rewritten(repeated, tmp_path, verdict=verdict)
 
 
-def test_further_checks_are_shown_when_the_summary_has_them(repeated, tmp_path):
-    further = {
-        "contributions": {
-            "expression": {"mean": 0.123, "low": 0.05, "high": 0.2, "splits": 6},
-            "pathology": {"mean": None, "low": None, "high": None, "splits": 0},
-        },
-        "shuffled": {"mean": 0.497, "sd": 0.031},
-        "external": {"far": {"patients": 77, "events": 9, "c_index": 0.654, "auc": None, "undefined": {"auc": "why"}}},
-    }
-    text = rewritten(repeated, tmp_path, **further)
-    assert all(shown in text for shown in (">+0.123<", ">0.497 (0.031)<", ">0.654<", "undefined in far: why"))
-    assert "C-index in far" in text and "one cohort" not in text and "one cohort" in page(repeated[0])
-    assert pd.read_csv(tmp_path / "figures/external.csv")["c_index"].tolist() == [0.654]
-    assert pd.read_csv(tmp_path / "figures/scores.csv").iloc[-1][["metric", "mean"]].tolist() == [
-        "shuffled_c_index",
-        0.497,
-    ]
-    assert "points to a leak" not in text
+def test_controls_and_other_cohorts_are_shown(repeated, tmp_path):
+    far = simulated_cohort(80, seed=1)
+    for table in (far["outcome"]["file"], *far["modalities"].values()):
+        table.index = "far" + table.index
+    far["outcome"]["file"].iloc[0, 0] = np.nan
+    checks = {"contributions": True, "shuffled": 2, "external": [far | {"name": "far"}]}
+    run = quick_run({"model": COX}, data=simulated_cohort(), out=tmp_path / "out", report=True, **checks)
+    own, text = run.summary["models"]["model"], page(run)
+    c_index, gain = own["external"]["far"]["c_index"], own["contributions"]["pathology"]
+    assert f'C-index in far</dt><dd class="value">{c_index:.3f}' in text
+    assert figure(run, "external").set_index("model")["c_index"]["model"] == pytest.approx(c_index)
+    assert f">{gain['mean']:+.3f}<" in text
+    assert figure(run, "model/modality-contributions").iloc[1][list(gain)].to_dict() == pytest.approx(gain)
+    assert ">{mean:.3f} ({sd:.3f})<".format(**own["shuffled"]) in text
+    assert figure(run, "scores").iloc[-1]["mean"] == pytest.approx(own["shuffled"]["mean"])
+    assert "points to a leak" not in text and "farP" not in text
+    assert "one cohort" not in text and "one cohort" in page(repeated[0])
 
 
-def test_a_high_score_on_shuffled_outcomes_is_raised_in_the_verdict(repeated, tmp_path):
-    assert "shuffled: model. That points to a leak" in rewritten(repeated, tmp_path, shuffled={"mean": 0.7, "sd": 0.03})
+@pytest.mark.parametrize(("shuffles", "raised"), [(1, False), (20, True)])
+def test_a_shuffled_score_is_raised_in_the_verdict_if_chance_cannot_explain_it(repeated, tmp_path, shuffles, raised):
+    text = rewritten(repeated, tmp_path, shuffled={"mean": 0.56, "sd": None, "per_shuffle": [0.56] * shuffles})
+    assert ("shuffled: model. That points to a leak" in text) == raised
 
 
 def test_messages_lose_their_patients(repeated):
