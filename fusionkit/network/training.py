@@ -1,6 +1,8 @@
 """The training loop."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +11,14 @@ from fusionkit.network.replay import Replayed
 from fusionkit.network.stack import Member, Stack
 
 History = dict[str, list[float]]
-_BETAS = (0.9, 0.999)
-_EPSILON = 1e-8
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 def train_together(members: Sequence[Member]) -> list[History]:
@@ -57,29 +65,33 @@ def _shuffled(patients: int, batches: int, shufflers: list[torch.Generator], dev
 
 
 class Adam:
-    """torch.optim.Adam's update, plus the penalties' gradients, with a learning rate for each member."""
+    """torch's fused Adam on the penalised loss, with a learning rate for each member."""
 
     def __init__(self, stack: Stack) -> None:
         self.parameters = stack.parameters
-        self.rate, self.l1, self.l2 = (stack.per_member(name) for name in ("learning_rate", "l1", "l2"))
+        self.l1, self.l2 = stack.per_member("l1"), stack.per_member("l2")
         self.has_l1, self.has_l2 = bool(self.l1.any()), bool(self.l2.any())
         self.anchor = self.parameters.clone() if stack.members[0].train.anchored else None
-        self.mean, self.square, self.scratch = (torch.zeros_like(self.parameters) for _ in range(3))
+        self.mean, self.square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
         # A tensor, so that a recorded step counts too.
-        self.steps = torch.zeros((), dtype=torch.float64, device=stack.device)
+        self.steps = torch.zeros((), device=stack.device)
+        self.rows_by_rate = defaultdict(list)
+        for row, member in enumerate(stack.members):
+            self.rows_by_rate[member.train.learning_rate].append(row)
 
     @torch.no_grad()
     def step(self, gradient: Tensor) -> None:
         self.steps += 1
         if self.has_l1:
-            gradient.addcmul_(torch.sign(self.parameters, out=self.scratch), self.l1)
+            gradient.addcmul_(self.parameters.sign(), self.l1)
         if self.has_l2:
             gradient.addcmul_(self.parameters if self.anchor is None else self.parameters - self.anchor, self.l2)
-        self.mean.lerp_(gradient, 1 - _BETAS[0])
-        self.square.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
-        mean_bias, root_bias = 1 - _BETAS[0] ** self.steps, (1 - _BETAS[1] ** self.steps) ** 0.5
-        root = torch.sqrt(self.square, out=self.scratch).add_(_EPSILON * root_bias)
-        self.parameters.addcmul_(torch.div(self.mean, root, out=root), self.rate * (-root_bias / mean_bias))
+        for rate, rows in self.rows_by_rate.items():
+            values, gradients, means, squares = (
+                [matrix[row] for row in rows] for matrix in (self.parameters, gradient, self.mean, self.square)
+            )
+            # The kernel of torch.optim.Adam(fused=True), whose first use spends seconds importing the compiler.
+            torch._fused_adam_(values, gradients, means, squares, [], [self.steps] * len(rows), lr=rate, **_ADAM)
 
 
 class EarlyStopping:

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from scipy.stats import zscore
 
 from fusionkit import InputError, Registry
+from fusionkit_builtins.fusions.products import sum_products
 from helpers import outcomes
 
 NAMES = ["a", "b", "c"]
@@ -174,3 +175,11 @@ def test_fitted_decision_finds_the_cox_weights_and_never_a_negative_one():
     known = outcomes(np.array([1, 0.5, -0.1]) @ risks)
     decide(risks, known, method="fitted", shrinkage=1)
     assert known.notes["weights"] == pytest.approx({"a": 1, "b": 0.5, "c": 0}, abs=0.06)
+
+
+def test_bfloat16_products_and_their_gradients_match_float32():
+    torch.manual_seed(0)
+    factors, weights = torch.randn(2, 3, 4, 37).bfloat16().requires_grad_(), torch.randn(37, 3).bfloat16()
+    found, expected = sum_products(*factors), torch.einsum("wrp,wrp->pw", *factors.float())
+    torch.testing.assert_close(found, expected.bfloat16())
+    torch.testing.assert_close(*(torch.autograd.grad((each * weights).sum(), factors) for each in (found, expected)))

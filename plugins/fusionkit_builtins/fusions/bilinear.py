@@ -5,6 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fusionkit import Fusion
+from fusionkit_builtins.fusions.products import sum_products
 
 
 class BilinearOptions(Fusion.Options):
@@ -23,13 +24,6 @@ class Projection(nn.Linear):
 
     def forward(self, values: Tensor) -> Tensor:
         return (self.weight @ values.T).unflatten(0, self.shape)
-
-
-def sum_products(first: Tensor, second: Tensor) -> Tensor:
-    """From (width, rank, patients) to (patients, width)."""
-    sums = (first * second).sum(1)
-    # Flattening lays the gradient out as the factors are, which makes its products many times faster.
-    return sums.flatten().view_as(sums).T
 
 
 def pool(first: Tensor, second: Tensor, options: BilinearOptions, training: bool) -> Tensor:

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fusionkit import Fusion
-from fusionkit_builtins.fusions.bilinear import sum_products
+from fusionkit_builtins.fusions.products import sum_products
 
 
 class KroneckerPairs(Fusion):
