@@ -38,7 +38,7 @@ class OSCCA(Selector):
 
     def score(self, block: Mapping[str, Block], training: Training) -> dict[str, np.ndarray]:
         design, group = Design.of(block), survival_groups(training, self.options.groups)
-        tables = [table.astype(float) for table in design.by_input(design.columns).values()]
+        tables = list(design.by_input(design.columns).values())
         gaps = [_gaps(table, np.where(had, group, -1)) for table, had in zip(tables, design.present, strict=True)]
         weights, projections = [np.zeros(len(table)) for table in tables], np.zeros(design.present.shape)
         for _ in range(_ROUNDS):
@@ -46,9 +46,9 @@ class OSCCA(Selector):
             for index, (table, had) in enumerate(zip(tables, design.present, strict=True)):
                 shared = np.maximum((design.present & had).sum(1, keepdims=True), 1)
                 others = np.delete(projections / shared, index, axis=0).sum(0) / max(len(tables) - 1, 1)
-                pull = table @ others + self.options.separation * gaps[index].sum(0)
+                pull = table @ others.astype(table.dtype) + self.options.separation * gaps[index].sum(0)
                 weights[index] = ordered_direction(pull, self.options.beta * np.abs(pull).max(initial=0), gaps[index])
-                projections[index] = _unit(weights[index] @ table) * np.sqrt(had.sum())
+                projections[index] = _unit(weights[index].astype(table.dtype) @ table) * np.sqrt(had.sum())
             if converged := bool(np.abs(np.concatenate(weights) - before).max() < _TOLERANCE):
                 break
         training.note(converged=converged)
@@ -85,7 +85,8 @@ def ordered_direction(pull: np.ndarray, beta: float, gaps: np.ndarray) -> np.nda
 def _gaps(table: np.ndarray, group: np.ndarray) -> np.ndarray:
     """(groups - 1, features): each group's means less the next group's."""
     members = group == np.unique(group[group >= 0])[:, None]
-    return -np.diff(members / members.sum(1, keepdims=True) @ table.T, axis=0)
+    shares = (members / members.sum(1, keepdims=True)).astype(table.dtype)
+    return -np.diff(shares @ table.T, axis=0).astype(float)
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

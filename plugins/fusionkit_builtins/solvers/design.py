@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusionkit import Block, InputError
-from fusionkit_builtins.columns import fit_scale, z_scores
+from fusionkit_builtins.columns import column_chunks, fit_scale
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,20 @@ class Design:
         owner = np.repeat(np.arange(len(blocks)), [block.width for block in blocks.values()])
         present = np.array([block.present[order] for block in blocks.values()])
         columns = np.empty((len(owner), present.shape[1]), np.float32)
-        mean, factor = np.empty((2, len(owner)))
-        for index, block in enumerate(blocks.values()):
-            own, scale = owner == index, fit_scale(block.only_present().values)
-            scores = z_scores(block.values, **scale)
-            scores[~block.present] = 0
-            columns[own], mean[own], factor[own] = scores[order].T, scale["mean"], scale["factor"]
-        return cls(columns, list(blocks), owner, present, mean, factor)
+        design = cls(columns, list(blocks), owner, present, *np.empty((2, len(owner))))
+        tables, means, factors = (design.by_input(part).values() for part in (columns, design.mean, design.factor))
+        for block, had, table, mean, factor in zip(blocks.values(), present, tables, means, factors, strict=True):
+            scale = fit_scale(block.only_present().values)
+            mean[:], factor[:] = scale["mean"], scale["factor"]
+            for chunk, values in column_chunks(block.values):
+                table[chunk] = (values[:, order] - mean[chunk, None]) * factor[chunk, None]
+            table[:, ~had] = 0
+        return design
 
     def by_input(self, values: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: values[self.owner == index] for index, name in enumerate(self.names)}
+        """Views of each input's part."""
+        starts = np.searchsorted(self.owner, np.arange(1, len(self.names)))
+        return dict(zip(self.names, np.split(values, starts), strict=True))
 
     def scores(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """A selector's answer: the size of each weight, and NaN, which is never kept, for a zero."""
