@@ -14,6 +14,7 @@ import fusionkit
 from fusionkit import InputError
 from fusionkit.cli.main import main
 from fusionkit_builtins.slides import measuring, settings
+from fusionkit_builtins.slides.pictures import save_masks
 from fusionkit_builtins.slides.workers import run_jobs
 from helpers import SHARED, needs_shared
 
@@ -73,6 +74,11 @@ def test_a_plain_image_keeps_its_size_and_its_patient_pools_all_of_them():
     assert (len(nuclei), list(shape["patient_id"])) == (72, ["007"])
     expected = [nuclei["area"].mean(), nuclei["area"].std(), np.percentile(nuclei["minor"], 75)]
     np.testing.assert_allclose(shape.loc[0, ["area_mean", "area_std", "minor_p75"]].astype(float), expected, rtol=1e-4)
+
+
+def test_labels_never_wrap_around():
+    with pytest.raises(InputError, match="65,535"):
+        save_masks(Path(), "a", np.zeros((1, 1, 3), np.uint8), np.array([[2**16]]))
 
 
 def test_barcodes_name_the_patient_and_normal_tissue_is_left_out():

@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,14 @@ def test_a_models_own_code_never_runs():
     with pytest.raises(InputError, match="no code of its own"):
         embed()
     assert not Path("ran").exists()
+
+
+@pytest.mark.skipif(bool(find_spec("timm")), reason="needs timm to be absent")
+def test_a_package_that_the_model_needs_is_named():
+    save_model()
+    Path("model/config.json").write_text(json.dumps({"model_type": "timm_wrapper", "architecture": "resnet18"}))
+    with pytest.raises(InputError, match=r"needs another package: .*pip install timm"):
+        embed()
 
 
 def test_incomplete_or_pickled_weights_are_refused():
