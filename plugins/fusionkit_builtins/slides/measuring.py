@@ -76,7 +76,7 @@ class Job:
         settings, name = self.settings, self.source.name
         if not slide.tiles:
             raise InputError("shows no tissue stained with H&E")
-        stains, files, parts = Stains.standard(), [], defaultdict(list)
+        stains, files, parts = Stains.standard(), [], defaultdict[str, list[pd.DataFrame]](list)
         if settings.normalize and (settings.model or "cellprofiler" in settings.features):
             pixels = [slide.read(box)[::5, ::5].reshape(-1, 3) for box in slide.tiles[:_TILES_FOR_STAINS]]
             stains = Stains.estimate(np.vstack(pixels))

@@ -77,7 +77,7 @@ class WholeSlide:
         level_side = side / slide.level_downsamples[level]
         count = max(1, min(int(_READ_SIDE / level_side), math.ceil(max(width, height) / side)))
         for top, left in product(range(0, height, count * side), range(0, width, count * side)):
-            piece = _on_white(slide.read_region((left, top), level, [round(count * level_side)] * 2))
+            piece = _on_white(slide.read_region((left, top), level, (round(count * level_side),) * 2))
             sketch = cv2.resize(piece, [count * _SKETCH_SIDE] * 2, interpolation=cv2.INTER_AREA)
             self._draw(sketch, left, top, count * side)
             tissue = tissue_mask(sketch)

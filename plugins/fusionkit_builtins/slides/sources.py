@@ -34,7 +34,7 @@ def find_sources(paths: Iterable[Path], settings: Settings) -> list[Source]:
         for path, relative in _files(given):
             files.setdefault(path.resolve(), (path.absolute(), relative))
     listed = _read_patients(settings.patients) if settings.patients else None
-    stems, sources = Counter(path.stem.casefold() for path, _ in files.values()), {}
+    stems, sources = Counter(path.stem.casefold() for path, _ in files.values()), dict[str, Source]()
     for path, relative in files.values():
         name = path.stem if stems[path.stem.casefold()] == 1 else f"{path.parent.name}_{path.stem}"
         source = Source(name, path, *_patient(name, relative, listed, settings.patient_pattern))

@@ -10,7 +10,7 @@ _DENSITY = (-np.log(_TRANSMITTED)).astype(np.float32)
 # Like optical density, but bounded, so that a few black pixels do not outweigh a pale nucleus.
 _DARKNESS = (2 - 2 * np.sqrt(_TRANSMITTED)).astype(np.float32)
 # Haematoxylin absorbs red; eosin and blood absorb green and blue.
-_NUCLEAR = np.float32([[1, -0.15, -0.5]])
+_NUCLEAR = np.array([[1, -0.15, -0.5]], np.float32)
 # The customary target of Macenko's method: the densities of haematoxylin and eosin, and their 99th percentiles.
 _TARGET = np.array([[0.5626, 0.7201, 0.4062], [0.2159, 0.8012, 0.5581]])
 _TARGET_STRENGTH = np.array([1.9705, 1.0308])

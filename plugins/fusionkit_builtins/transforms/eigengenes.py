@@ -71,7 +71,7 @@ class Eigengenes(Transform):
         # Scaled again, since filling in missing values narrows a column.
         weights = edge_weights(z_scores(scores, **fit_scale(scores)), options.absolute, options.normalize)
         grown = grow_modules(weights, options.gamma, options.t, options.lambda_)
-        heaviest, named = weights.max(1), {}
+        heaviest, named = weights.max(1), dict[str, np.ndarray]()
         for module in merge_modules([module for module in grown if len(module) >= options.min_size], options.beta):
             names = (
                 f"module_{genes[gene]}" for gene in sorted(module, key=lambda gene: (-heaviest[gene], genes[gene]))
