@@ -9,6 +9,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -19,6 +20,8 @@ from fusionkit.plugin.reader import Reader
 
 MAX_MEMBERS = 100_000
 MAX_NESTING = 2
+MAX_FOLDERS = 32
+_LEAST_BYTES = 2048
 _CHUNK = 1 << 20
 _TARS: dict[str, Any] = {
     ".tar": open,
@@ -51,50 +54,55 @@ class Archives:
 
     def __init__(self) -> None:
         self._folders: dict[Path, Path] = {}
+        # Bytes unpacked from each outermost archive: those inside it share its allowance.
+        self._spent: Counter[Path] = Counter()
         self.close = weakref.finalize(self, _remove, self._folders)
 
     def locate(self, path: Path) -> Path:
         """Where on disk a path that leads to or through archives is."""
-        found, depth = Path(), 0
+        found, nest = Path(), []
         for part in path.parts:
             found /= part
             if is_archive(found):
-                if (depth := depth + 1) > MAX_NESTING:
+                nest.append(found.resolve())
+                if len(nest) > MAX_NESTING:
                     raise InputError(f"archives are nested more than {MAX_NESTING} deep")
-                found = self._unpacked(found.resolve())
+                found = self._unpacked(nest[-1], nest[0])
         return found
 
-    def _unpacked(self, archive: Path) -> Path:
+    def _unpacked(self, archive: Path, outermost: Path) -> Path:
         if archive not in self._folders:
             self._folders[archive] = Path(tempfile.mkdtemp(prefix="fusionkit-"))
             try:
-                _unpack(archive, self._folders[archive])
+                self._unpack(archive, outermost)
             except _DAMAGE as error:
                 shutil.rmtree(self._folders.pop(archive))
                 cause = str(error) if isinstance(error, InputError) else f"cannot be unpacked: {error}"
                 raise InputError(f"the archive {cause}") from None
         return self._folders[archive]
 
+    def _unpack(self, archive: Path, outermost: Path) -> None:
+        folder, packed = self._folders[archive], outermost.stat().st_size
+        for count, (name, size, open_member) in enumerate(_members(archive), 1):
+            # Even an empty member takes room on the disk.
+            self._spent[outermost] += max(size, _LEAST_BYTES)
+            Reader.check_size(self._spent[outermost], packed)
+            if count > MAX_MEMBERS:
+                raise InputError(f"has more than the limit of {MAX_MEMBERS:,} members")
+            inner = PurePosixPath(name.replace("\\", "/"))
+            if inner.is_absolute() or ".." in inner.parts or PureWindowsPath(name).drive:
+                raise InputError(f"has a member that points outside it: {name!r:.100}")
+            if len(inner.parts) > MAX_FOLDERS:
+                raise InputError(f"has folders nested more than {MAX_FOLDERS} deep")
+            if open_member and not inner.name.startswith("._") and "__MACOSX" not in inner.parts:
+                (folder / inner).parent.mkdir(parents=True, exist_ok=True)
+                with open_member() as source, (folder / inner).open("wb") as target:
+                    shutil.copyfileobj(source, target, _CHUNK)
+
 
 def _remove(folders: dict[Path, Path]) -> None:
     for folder in folders.values():
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    total, packed = 0, archive.stat().st_size
-    for count, (name, size, open_member) in enumerate(_members(archive), 1):
-        total += size
-        Reader.check_size(total, packed)
-        if count > MAX_MEMBERS:
-            raise InputError(f"has more than the limit of {MAX_MEMBERS:,} members")
-        inner = PurePosixPath(name.replace("\\", "/"))
-        if inner.is_absolute() or ".." in inner.parts or PureWindowsPath(name).drive:
-            raise InputError(f"has a member that points outside it: {name!r:.100}")
-        if open_member and not inner.name.startswith("._") and "__MACOSX" not in inner.parts:
-            (folder / inner).parent.mkdir(parents=True, exist_ok=True)
-            with open_member() as source, (folder / inner).open("wb") as target:
-                shutil.copyfileobj(source, target, _CHUNK)
 
 
 def _members(archive: Path) -> Iterator[Member]:

@@ -71,9 +71,9 @@ def read_block(
     labelled = [*spec.categorical, *(name for name in trained.labelled if name in table.cells.columns)]
     values = read_values(table, labelled, numeric=set(trained.features))
     with np.errstate(over="ignore"):
-        numbers = values.numbers.astype(np.float32, order="C")
-    if (infinite := np.isinf(numbers)).any():
-        numbers[infinite] = np.nan
+        numbers = values.numbers.astype(np.float32, order="C", copy=False)
+    if np.isinf(numbers).any():
+        numbers = np.where(infinite := np.isinf(numbers), np.float32(np.nan), numbers)
         row, column = np.argwhere(infinite)[0]
         place = table.where(row, table.cells.columns[column])
         values.notices.append(f"{place}: infinite, so read as missing ({infinite.sum()} such values in the file)")
@@ -123,7 +123,8 @@ def _by_patient(
     if several == "bag":
         return numbers, np.append(starts, len(numbers))
     if values.levels:
-        raise InputError(f"{table.name}, column '{next(iter(values.levels))}': labels cannot be averaged")
+        column = next(iter(values.levels))
+        raise InputError(f"{table.name}, column '{column}': labels cannot be averaged; list it under `drop`")
     means = np.empty((len(starts), numbers.shape[1]), np.float32)
     for mean, rows in zip(means, np.split(numbers, starts[1:]), strict=False):
         with np.errstate(invalid="ignore"):

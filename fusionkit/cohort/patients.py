@@ -1,6 +1,5 @@
 """Matching the patient IDs of one table to those of the cohort."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -10,19 +9,11 @@ import pandas as pd
 
 from fusionkit.cohort.samples import describe
 from fusionkit.cohort.table import FEATURE_COLUMN, Table, original_names
-from fusionkit.cohort.words import id_texts, loose_name, plain, whole
+from fusionkit.cohort.words import id_texts, loose_id, loose_name
 from fusionkit.errors import InputError, listing
 from fusionkit.plugin.reader import Reader
 
 Samples = Mapping[str, Reader.Sample]
-
-
-def loose_id(identifier: str) -> str:
-    """What stays the same when a program changes case, writes dots for dashes, drops leading zeros or, as R does,
-    puts an X before a digit.
-    """
-    key = re.sub(r"^x(?=\d)", "", re.sub(r"[\s._\N{EN DASH}-]+", "-", whole(plain(identifier))))
-    return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
 def patients_of(table: Table) -> np.ndarray:
@@ -61,12 +52,14 @@ class Roster:
 
         Unless `strict`, the table's patients may all be new.
         """
+        corner = table.id_column
+        if corner and not corner.isdecimal() and self.positions([corner], table.samples)[0] >= 0:
+            raise InputError(
+                f"{table.name}: starts with patient {corner}. Its first row should name the columns, and its first "
+                "column the rows; if another column does, name it with `id`"
+            )
         if not table.oriented:
             table = table.transposed() if self._in_columns(table, set(features)) else replace(table, oriented=True)
-        if table.id_column and not table.id_column.isdecimal() and self.positions([table.id_column])[0] >= 0:
-            raise InputError(
-                f"{table.name}: starts with patient {table.id_column}; its first row should name the columns"
-            )
         if strict and len(table.ids) and (self.positions(table.ids, table.samples) < 0).all():
             holder = self.holder(table)
             advice = f"Add `id: {holder}`" if holder else "Name their column with `id`, or a table of `samples`"

@@ -1,13 +1,14 @@
 """Samples: whose each is, and which of a patient's is used."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from fusionkit.cohort.table import Table
-from fusionkit.cohort.words import loose_name
+from fusionkit.cohort.words import loose_id, loose_name
 from fusionkit.errors import listing
 from fusionkit.plugin.reader import Reader
 
@@ -20,7 +21,7 @@ _RECURRENT_BLOOD_CODE = 40
 
 def describe(identifier: str, samples: Mapping[str, Reader.Sample]) -> Reader.Sample:
     """A row's patient and tissue. An ID that is neither a known sample nor a barcode is a patient's own."""
-    known = samples.get(identifier) or Reader.Sample(identifier)
+    known = samples.get(identifier) or (samples and samples.get(loose_id(identifier))) or Reader.Sample(identifier)
     for candidate in identifier, known.patient:
         if barcode := _BARCODE.fullmatch(candidate.upper()):
             patient, code = re.sub("[._]", "-", barcode[1]), int(barcode[2] or 0)
@@ -31,6 +32,13 @@ def describe(identifier: str, samples: Mapping[str, Reader.Sample]) -> Reader.Sa
                 return Reader.Sample(patient, "normal")
             return Reader.Sample(patient, "primary" if code in _PRIMARY_CODES else "tumour")
     return known
+
+
+def with_loose_ids(samples: Mapping[str, Reader.Sample]) -> dict[str, Reader.Sample]:
+    """Lets `describe` find a sample under another spelling, where that leaves no doubt."""
+    keys = {name: loose_id(name) for name in samples}
+    uses = Counter(keys.values())
+    return {**{key: samples[name] for name, key in keys.items() if uses[key] == 1 and not key.isdecimal()}, **samples}
 
 
 def tissue_column(table: Table) -> str | None:

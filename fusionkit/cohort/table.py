@@ -67,7 +67,7 @@ class Table:
             skip += 1
         features = np.where(self.ids == "", id_texts(self.cells.iloc[:, 0]), self.ids) if skip else self.ids
         cells = self.cells.iloc[:, skip:].T
-        cells.columns = unique_names(features)
+        cells.columns = unique_names([name or "unnamed" for name in features])
         ids = np.array(original_names(names)[skip:], object)
         return replace(self, cells=cells, ids=ids, lines=None, oriented=True, id_column="")
 

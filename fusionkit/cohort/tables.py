@@ -1,13 +1,14 @@
 """From an entry of a cohort file to its table."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fusionkit.cohort.archives import Archives
-from fusionkit.cohort.samples import tissue_column, without_image_suffix
+from fusionkit.cohort.samples import tissue_column, with_loose_ids, without_image_suffix
 from fusionkit.cohort.spec import ColumnSpec, ModalitySpec, TableSpec
 from fusionkit.cohort.table import Table, label
 from fusionkit.cohort.words import column_words, id_texts, plain, whole
@@ -15,6 +16,8 @@ from fusionkit.documents import Document
 from fusionkit.errors import InputError, hint, listing, located
 from fusionkit.plugin.reader import Reader
 from fusionkit.plugin.registry import Registry
+
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average):?")
 
 
 class TableSource:
@@ -43,7 +46,7 @@ class TableSource:
             raise InputError(f"{table.name}: has no rows")
         table = _filtered(table.transposed() if spec.patients_in == "columns" else table, spec)
         if isinstance(spec, ModalitySpec) and spec.samples:
-            table = replace(table, samples={**table.samples, **self._samples(spec.samples, role)})
+            table = replace(table, samples={**table.samples, **with_loose_ids(self._samples(spec.samples, role))})
         return table
 
     def reader_for(self, path: Path) -> type[Reader] | None:
@@ -63,9 +66,15 @@ class TableSource:
                 frame = reader.read(path, spec.id)
             except InputError:
                 raise
+            except MemoryError:
+                raise InputError("is too large for the memory that is free") from None
             except Exception as error:  # Each format's library has errors of its own.
                 raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
-        return replace(label(frame, name, spec.id), reader=reader, samples=reader.samples)
+        table = label(frame, name, spec.id)
+        if len(table.ids) > 1 and _TOTAL.fullmatch(table.ids[-1]):
+            reader.notices.append(f"left out its last row, '{table.ids[-1]}'")
+            table = table.take(np.arange(len(table.ids) - 1))
+        return replace(table, reader=reader, samples=with_loose_ids(reader.samples))
 
     def _find(self, spec: TableSpec) -> tuple[Path, type[Reader]]:
         path = self.archives.locate(self._path(spec))

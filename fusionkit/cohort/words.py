@@ -22,8 +22,16 @@ def plain(text: str) -> str:
 
 
 def whole(word: str) -> str:
-    """`3.0` as `3`: a spreadsheet or pandas writes a code so in a column that has gaps."""
-    return re.sub(r"^(-?\d+)[.,]0+(e\+00)?$", r"\1", word)
+    """`male.` as `male`, and `3.0` as `3`: a spreadsheet or pandas writes a code so in a column that has gaps."""
+    return re.sub(r"^(-?\d+)[.,]0+(e\+00)?$", r"\1", word).removesuffix(".")
+
+
+def loose_id(identifier: str) -> str:
+    """What stays the same when a program changes case, writes dots for dashes, drops leading zeros or, as R does,
+    puts an X before a digit.
+    """
+    key = re.sub(r"^x(?=\d)", "", re.sub(r"[\s._\N{EN DASH}-]+", "-", whole(plain(identifier))))
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 
 def loose_name(name: str) -> str:
@@ -36,8 +44,14 @@ def distinct_words(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes, distinct = pd.factorize(cells.ravel())
     except TypeError:  # Cells that hold lists or arrays.
         codes, distinct = pd.factorize(np.array([str(cell) for cell in cells.ravel()], object))
-    words = (plain(str(value)) for value in [*distinct, ""])
+    words = (_spelled(value) if isinstance(value, float) else plain(str(value)) for value in [*distinct, ""])
     return codes.reshape(cells.shape), np.array(["" if _MISSING.fullmatch(word) else word for word in words], object)
+
+
+def _spelled(number: float) -> str:
+    """A cell that is already a number must not look like 1.204 typed for a thousand, nor hide that others do."""
+    text = str(number)
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text.removesuffix(".0")
 
 
 def column_words(column: pd.Series) -> np.ndarray:

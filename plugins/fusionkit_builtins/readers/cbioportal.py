@@ -4,8 +4,9 @@ from pathlib import Path
 import pandas as pd
 
 from fusionkit import InputError, Reader
+from fusionkit_builtins.readers.portal import header_of, id_first, portal_table
 from fusionkit_builtins.readers.study import meta_files, meta_of, study_samples
-from fusionkit_builtins.readers.text import first_lines, header_of, id_first, parse_lines, portal_table, read_lines
+from fusionkit_builtins.readers.text import first_lines, parse_lines, read_lines
 
 _KINDS = {
     "CLINICAL": "clinical",
@@ -31,7 +32,7 @@ class CBioPortal(Reader):
     @classmethod
     def accepts(cls, path: Path) -> bool:
         header = header_of(path)
-        is_known = header[0].casefold() in _MATRIX_IDS or ("PATIENT_ID" in header and "clinical" in path.name)
+        is_known = header[0].casefold() in _MATRIX_IDS or ("PATIENT_ID" in header and "data_clinical" in path.name)
         return (len(header) > 1 and is_known) or _is_meta(path) or (path.is_file() and bool(meta_of(path)))
 
     @classmethod
@@ -51,18 +52,16 @@ class CBioPortal(Reader):
     def read(self, path: Path, id_column: str | None) -> pd.DataFrame:
         lines, header = read_lines(path), [name.upper() for name in header_of(path)]
         if "PATIENT_ID" in header and ("SAMPLE_ID" not in header or id_column == "PATIENT_ID"):
-            table = portal_table(lines)
-            return id_first(table, table.columns[header.index("PATIENT_ID")])
+            return id_first(portal_table(lines), "PATIENT_ID")
         self.samples = study_samples(path.parent)
         if "SAMPLE_ID" not in header:
             described = meta_of(path).get("generic_entity_meta_properties", "").split(",")
-            table = parse_lines(lines, "\t", id_column, self.decimal)
+            table = parse_lines(lines, None, id_column, self.decimal)
             extra = [name for name in table.columns[1:20] if name in map(str.strip, described)]
             return table.drop(columns=extra) if extra else table
         if "VALUE" in header and header[0].casefold() in _MATRIX_IDS:
             return _widened(portal_table(lines, ["Hugo_Symbol", "Entrez_Gene_Id", "Sample_Id", "Value"]))
-        table = portal_table(lines)
-        table = id_first(table, table.columns[header.index("SAMPLE_ID")])
+        table = id_first(portal_table(lines), "SAMPLE_ID")
         return table.drop(columns="PATIENT_ID", errors="ignore") if self.samples else table
 
 

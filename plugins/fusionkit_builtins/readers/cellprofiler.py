@@ -4,13 +4,15 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 
 from fusionkit import InputError, Reader
-from fusionkit_builtins.readers.text import first_lines, header_of, parse_lines, read_lines
+from fusionkit_builtins.readers.portal import naming
+from fusionkit_builtins.readers.text import first_lines, parse_lines, read_lines
 
 _BOOKKEEPING = re.compile(
     r"(ImageNumber|ObjectNumber)$|(Channel|ExecutionTime|FileName|PathName|URL|Frame|Group|Height|Width|ImageSet|MD5Digest"
     r"|Metadata|ModuleError|ProcessingStatus|Scaling|Series|Location|Number|Parent)(_|$)"
     r"|.*(_Center_[XYZ]|BoundingBoxM(in|ax)imum_[XYZ]|ObjectNumber.*|_Location_.*|_Object_Number)$"
 )
+_SEPARATOR = re.compile(r'[ "]*[\t,;][ "]*')
 _OWNERS = [re.compile(rf"Metadata_({word})_?(id)?", re.IGNORECASE) for word in ("patient|case|subject", "sample|slide")]
 
 
@@ -27,42 +29,51 @@ class CellProfiler(Reader):
 
     @classmethod
     def accepts(cls, path: Path) -> bool:
-        return any("ImageNumber" in re.split('["\t,]', line) for line in first_lines(path)[:2])
+        return _has_column(path, "ImageNumber")
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
-        is_images = "ObjectNumber" not in {*header_of(path, ","), *header_of(path)}
         name = path.name.partition(".")[0].rpartition("_")[2].casefold()
-        return [cls.Offer("pathology", name if not is_images else "images")]
+        return [cls.Offer("pathology", name if _has_column(path, "ObjectNumber") else "images")]
 
     def read(self, path: Path, id_column: str | None) -> pd.DataFrame:
         table = _read(path)
         owner = _owner(table, id_column)
         if owner is None:
-            images = _read(_image_table(path))
+            with naming(image_table := _image_table(path)):
+                images = _read(image_table)
+                numbers = _numbers(images)
             if (owner := _owner(images, id_column)) is None:
                 raise InputError(f"neither it nor its image table has the column {id_column or 'FileName_*'}")
-            owner = _numbers(table).map(owner.set_axis(_numbers(images)))
+            owner = _numbers(table).map(owner.set_axis(numbers))
             for line in owner.index[owner.isna()][:1]:
                 raise InputError(f"line {line} has an ImageNumber that the image table lacks")
         features = table.loc[:, [not _BOOKKEEPING.match(name) and name != id_column for name in table.columns]]
         return pd.concat([owner.rename(id_column or "image"), features], axis=1)
 
 
+def _has_column(path: Path, name: str) -> bool:
+    return any(name in _SEPARATOR.split(line.strip(' "')) for line in first_lines(path)[:10] if name in line)
+
+
 def _read(path: Path) -> pd.DataFrame:
     lines = read_lines(path)
-    separator = "\t" if b"\t" in lines[0] else ","
-    if b"ImageNumber" not in lines[0]:
+    kinds, names, *_ = [_SEPARATOR.split(line.decode(errors="replace")) for line in [*lines[:2], b"", b""]]
+    if "ImageNumber" in names and len(kinds) == len(names) and all(kinds):
         # Objects exported together get a first header row, which names each column's object.
-        pairs = zip(*(line.decode().split(separator) for line in lines[:2]), strict=True)
-        names = [name if _BOOKKEEPING.match(name) else f"{kind}_{name}" for kind, name in pairs]
-        lines = [b"", separator.join(names).encode(), *lines[2:]]
-    table = parse_lines(lines, separator, decimal=".")
+        joined = (
+            name if _BOOKKEEPING.match(name) else f"{kind}_{name}" for kind, name in zip(kinds, names, strict=True)
+        )
+        lines = [b"", (b"\t" if b"\t" in lines[1] else b",").join(map(str.encode, joined)), *lines[2:]]
+    table = parse_lines(lines)
     return table.loc[:, ~table.columns.duplicated()]
 
 
 def _numbers(table: pd.DataFrame) -> pd.Series:
-    return pd.to_numeric(table["ImageNumber"])
+    numbers = pd.to_numeric(table["ImageNumber"], errors="coerce")
+    for line in numbers.index[numbers.isna()][:1]:
+        raise InputError(f"line {line} has no ImageNumber")
+    return numbers
 
 
 def _owner(table: pd.DataFrame, id_column: str | None) -> pd.Series | None:

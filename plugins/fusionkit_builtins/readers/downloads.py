@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from fusionkit import Reader
-from fusionkit_builtins.readers.text import portal_table, read_lines
+from fusionkit_builtins.readers.portal import sibling_table
+from fusionkit_builtins.readers.text import read_lines
 
 CASE_COLUMNS = ("cases.submitter_id", "case_submitter_id", "submitter_id")
 _SHEET_COLUMNS = ("File Name", "Sample ID", "Case ID", "Sample Type", "Tissue Type", "Tumor Descriptor")
@@ -23,7 +24,7 @@ def files_in(folder: Path, names: re.Pattern[str]) -> list[Path]:
 
 def owners_from_sheet(path: Path) -> Owners:
     owners = {}
-    for row in portal_table(read_lines(path), _SHEET_COLUMNS).to_dict("records"):
+    for row in sibling_table(path, _SHEET_COLUMNS).to_dict("records"):
         if set(_SHEET_COLUMNS[:3]) <= set(row):
             # A file made from pooled samples lists each of them.
             sample, case = (row[key].partition(",")[0].strip() for key in ("Sample ID", "Case ID"))
@@ -36,7 +37,7 @@ def owners_from_json(path: Path) -> Owners:
     """From a cart's metadata, which names each file's aliquot, or from a file list, which names only its case."""
     clinical, cases = path.parent / "clinical.tsv", {}
     if clinical.is_file():
-        table = portal_table(read_lines(clinical), ["case_id", "cases.case_id", *CASE_COLUMNS])
+        table = sibling_table(clinical, ["case_id", "cases.case_id", *CASE_COLUMNS])
         column = next(name for name in CASE_COLUMNS if name in table)
         cases = dict(zip(table.get("case_id", table.get("cases.case_id")), table[column], strict=True))
     owners = {}

@@ -5,7 +5,8 @@ import pandas as pd
 
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers.downloads import CASE_COLUMNS
-from fusionkit_builtins.readers.text import first_lines, header_of, id_first, portal_table, read_lines
+from fusionkit_builtins.readers.portal import header_of, id_first, portal_table, sibling_table
+from fusionkit_builtins.readers.text import first_lines, read_lines
 
 _GAPS = ["", "--", "'--"]
 _LAST_FOLLOW_UP = re.compile(r"(diagnoses\.)?days_to_last_follow_up")
@@ -55,7 +56,7 @@ class Biotab(Reader):
 
     @classmethod
     def accepts(cls, path: Path) -> bool:
-        return any(line.startswith("CDE_ID:") for line in first_lines(path)[1:3])
+        return any(line.count("CDE_ID:") > 1 for line in first_lines(path)[:10])
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
@@ -64,7 +65,7 @@ class Biotab(Reader):
 
     def read(self, path: Path, id_column: str | None) -> pd.DataFrame:
         table = portal_table(read_lines(path))
-        headers = table.iloc[:2, 0].str.startswith("CDE_ID:").argmax() + 1
+        headers = table.iloc[:2, 1].str.startswith("CDE_ID:").argmax() + 1
         if "vital_status" in table and "clinical_patient" in path.name:
             self.notices.append("has the vital status at enrolment only; TCGA-CDR adds the later follow-up")
         return id_first(table.iloc[headers:], "bcr_patient_barcode")
@@ -99,5 +100,5 @@ def _visits(path: Path) -> list[pd.Series]:
     file, columns = path.with_name("follow_up.tsv"), ["follow_ups.days_to_follow_up", "days_to_follow_up"]
     if not file.is_file():
         return []
-    table = portal_table(read_lines(file), [*CASE_COLUMNS, *columns])
+    table = sibling_table(file, [*CASE_COLUMNS, *columns])
     return [_days(table, column) for column in columns if column in table and len(table)]

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from pydantic import Field
 
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers.downloads import Owners, files_in, owners_from_json, owners_from_sheet, untyped
-from fusionkit_builtins.readers.text import header_of, read_lines
+from fusionkit_builtins.readers.portal import header_of, naming
+from fusionkit_builtins.readers.text import read_lines
 
 # By the end of a file's name: its kind, and the column to read. The first that a download has is its default.
 _FORMATS = {
@@ -18,6 +21,7 @@ _FORMATS = {
     "fpkm": (r".*\.FPKM\.txt", "expression", "value"),
     "mirna": (r".*\.mirnas\.quantification\.txt", "mirna", "read_count"),
 }
+_NOT_GENES = (b"#", b"N_", b"__", b"ENSGR")
 _RECORDS = re.compile(r".*sample[_-]sheet.*\.tsv|(metadata|files)\..*json")
 
 
@@ -68,12 +72,19 @@ class GdcCounts(Reader):
         owners = self._owners(path, found[name])
         files = [file for file in found[name] if file.name in owners]
         column = self.options.column or _FORMATS[name][2]
-        genes, symbols, _ = _read_sample(files[0], column)
+        first = _read_sample(files[0], column)
+        genes = pd.Index(first[0].to_pylist())
+        kept = ~genes.str.endswith("_PAR_Y")
         self.check_size(4 * len(files) * len(genes), np.inf)
-        values = np.empty((len(files), len(genes)), np.float32)
+        values = np.empty((len(files), kept.sum()), np.float32)
         for row, file in zip(values, files, strict=True):
-            row[:] = _read_sample(file, column, genes)[2]
-        return pd.DataFrame(values, self._ids(files, owners), symbols if self.options.symbols else genes)
+            sample = _read_sample(file, column)
+            if not sample[0].equals(first[0]):
+                raise InputError(f"{file.name} lists other genes than {files[0].name}; use files of one data release")
+            row[:] = sample[column].to_numpy()[kept]
+        has_symbols = self.options.symbols and "gene_name" in first.column_names
+        names = first["gene_name"].to_numpy() if has_symbols else genes.str.replace(r"^(ENS\w+)\..*", r"\1", regex=True)
+        return pd.DataFrame(values, self._ids(files, owners), names[kept], copy=False)
 
     def _ids(self, files: list[Path], owners: Owners) -> pd.Index:
         """Two aliquots of one sample share its ID in the sheet, so each also gets its file's name."""
@@ -120,15 +131,20 @@ def _files(folder: Path) -> dict[str, list[Path]]:
     return {name: files for name, files in found.items() if files}
 
 
-def _read_sample(path: Path, column: str, expected: list[str] | None = None) -> tuple[list[str], list[str], np.ndarray]:
-    """The genes' IDs, their symbols, and their values."""
-    lines = [line for line in read_lines(path) if line and not line.startswith((b"#", b"N_", b"__", b"ENSGR"))]
-    header = lines.pop(0).decode().split("\t") if lines[0].startswith((b"gene_id", b"miRNA_ID")) else ["id", "value"]
-    if column not in header:
-        raise InputError(f"{path.name} has no column '{column}'; it has {', '.join(header[1:])}")
-    rows = [line.decode().split("\t") for line in lines if b"_PAR_Y" not in line]
-    genes = [row[0].partition(".")[0] if row[0].startswith("ENS") else row[0] for row in rows]
-    if expected not in (None, genes):
-        raise InputError(f"{path.name} lists other genes than the first file; use files of one data release")
-    position, has_symbols = header.index(column), header[1] == "gene_name"
-    return genes, [row[1] for row in rows] if has_symbols else genes, np.array([row[position] for row in rows], float)
+def _read_sample(path: Path, column: str) -> pa.Table:
+    """The genes' IDs, their symbols if it has them, and last their values."""
+    with naming(path):
+        lines = [line for line in read_lines(path) if line.strip() and not line.startswith(_NOT_GENES)]
+        names = header_of(path)
+        has_header = names[0] in ("gene_id", "miRNA_ID")
+        names = names if has_header else ["id", "value"]
+        if column not in names[1:]:
+            raise InputError(f"has no column '{column}'; it has {', '.join(names[1:])}")
+        texts = [names[0], *["gene_name"] * ("gene_name" in names)]
+        types = dict.fromkeys(texts, pa.string()) | {column: pa.float32()}
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(b"\n".join([*lines[has_header:], b""])),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter="\t"),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        )

@@ -79,7 +79,8 @@ def _names_patients(field: pd.Series) -> bool:
 
 def _characteristics(lines: list[bytes]) -> pd.DataFrame:
     described = (line.decode(errors="replace") for line in lines if line.startswith((b"!Sample_", b'"!Sample_')))
-    rows = [(cells[0].removeprefix("!Sample_"), cells[1:]) for cells in csv.reader(described, delimiter="\t")]
+    cut = csv.reader(described, delimiter="\t")
+    rows = [(field.removeprefix("!Sample_"), [cell.strip() for cell in cells]) for field, *cells in cut]
     accessions = dict(rows).get("geo_accession")
     if not accessions:
         raise InputError("has no line !Sample_geo_accession")

@@ -13,7 +13,8 @@ from fusionkit_builtins.readers.layout import is_number
 
 _BATCH_CELLS = 1 << 21
 _SAMPLE_ROWS = 5
-_GAPS = ["", " ", "NA", "na", "N/A", "n/a", "#N/A", "NULL", "null", "--", "'--", "[Not Available]"]
+_GAPS = ["", " ", ".", "?", "-", "--", "'--", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "[Not Available]", "<NA>"]
+_GAPS += [form(word) for word in ("na", "n/a", "null", "unknown", "missing") for form in (str, str.upper, str.title)]
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 

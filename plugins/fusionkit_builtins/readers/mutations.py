@@ -7,7 +7,8 @@ import pandas as pd
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers import study
 from fusionkit_builtins.readers.downloads import files_in
-from fusionkit_builtins.readers.text import first_lines, header_of, portal_table, read_lines
+from fusionkit_builtins.readers.portal import header_of, portal_table
+from fusionkit_builtins.readers.text import first_lines, read_lines
 
 _MAF = ("Tumor_Sample_Barcode", "Hugo_Symbol", "Variant_Classification")
 _XENA = [("sample", "gene", "effect"), ("Sample_ID", "gene", "effect")]
@@ -44,6 +45,8 @@ class Mutations(Reader):
     def read(self, path: Path, id_column: str | None) -> pd.DataFrame:
         files = [path] if path.is_file() else _download(path)
         listed = [_read_list(file) for file in files]
+        if not all(table["effect"].any() for table, _ in listed if len(table)):
+            self.notices.append("does not say what each variant does, so silent ones count too")
         calls = pd.concat([table for table, _ in listed])
         sequenced = [sample for _, samples in listed for sample in samples] + study.sequenced_samples(path.parent)
         samples = pd.Index(sorted({*calls["sample"], *sequenced} - {""}), name="sample")

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from fusionkit import Reader
-from fusionkit_builtins.readers.text import portal_table, read_lines
+from fusionkit_builtins.readers.portal import sibling_table
+from fusionkit_builtins.readers.text import read_lines
 
 
 def read_fields(path: Path) -> dict[str, str]:
@@ -28,7 +29,7 @@ def study_samples(folder: Path) -> dict[str, Reader.Sample]:
     named = [folder / name for name, meta in meta_files(folder).items() if meta.get("datatype") == "SAMPLE_ATTRIBUTES"]
     for path in [*named, *sorted(folder.glob("data_clinical_sample*")), folder / "data_clinical.txt"]:
         if path.is_file() and path.parent == folder:
-            table = portal_table(read_lines(path), ["SAMPLE_ID", "PATIENT_ID", "SAMPLE_TYPE"])
+            table = sibling_table(path, ["SAMPLE_ID", "PATIENT_ID", "SAMPLE_TYPE"])
             if {"SAMPLE_ID", "PATIENT_ID"} <= set(table):
                 rows = table.to_dict("records")
                 return {
@@ -48,7 +49,7 @@ def panels_of_samples(folder: Path, profile: str) -> dict[str, str]:
     """The gene panel that each sample was profiled with. A sample that is not named had all its genes read."""
     for name, meta in meta_files(folder).items():
         if meta.get("datatype") == "GENE_PANEL_MATRIX" and (path := folder / Path(name).name).is_file():
-            table = portal_table(read_lines(path), ["SAMPLE_ID", profile])
+            table = sibling_table(path, ["SAMPLE_ID", profile])
             if table.shape[1] == 2:
                 pairs = zip(table["SAMPLE_ID"], table[profile], strict=True)
                 return {sample: panel for sample, panel in pairs if panel not in ("", "NA", "WXS", "WGS", "WXS/WGS")}

@@ -50,12 +50,6 @@ def first_lines(path: Path) -> list[str]:
     return []
 
 
-def header_of(path: Path, separator: str = "\t") -> list[str]:
-    """The cells of the first line that is not a comment."""
-    lines = (line for line in first_lines(path) if line.strip() and not line.startswith("#"))
-    return [name.strip(' "') for name in next(lines, "").split(separator)]
-
-
 def parse_lines(
     lines: Sequence[bytes], separator: str | None = None, id_column: str | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
@@ -79,33 +73,6 @@ def text_table(rows: Sequence[Row], names: Sequence[str]) -> pd.DataFrame:
     for target, (_, cells) in zip(text, rows, strict=True):
         target[: len(cells)] = cells[: len(names)]
     return pd.DataFrame(text, pd.Index([line for line, _ in rows], int, name="line"), names, dtype=object)
-
-
-def portal_table(lines: Sequence[bytes], wanted: Sequence[str] | None = None) -> pd.DataFrame:
-    """A portal's tab-separated table, or those of the `wanted` columns that it has, in any case.
-
-    Portals do not quote, so a quotation mark is just text; and some cut the empty cells off a row's end.
-    """
-    rows = (
-        (number, line.decode(errors="replace").split("\t"))
-        for number, line in enumerate(lines, 1)
-        if line.strip() and not line.startswith((b"#", b'"#'))
-    )
-    names = [name.strip(' "') for name in next(rows, (0, []))[1]]
-    if not names:
-        raise InputError("is empty")
-    spelling = {name.casefold(): name for name in wanted or ()}
-    picked = [index for index, name in enumerate(names) if wanted is None or name.casefold() in spelling]
-    kept = []
-    for line, cells in rows:
-        if any(map(str.strip, cells[len(names) :])):
-            raise InputError(f"line {line} has {len(cells)} values, but the header has {len(names)} names")
-        kept.append((line, [cells[index].strip(' "') for index in picked if index < len(cells)]))
-    return text_table(kept, [spelling.get(names[index].casefold(), names[index]) for index in picked])
-
-
-def id_first(table: pd.DataFrame, column: str) -> pd.DataFrame:
-    return table.iloc[:, np.argsort(table.columns != column, kind="stable")]
 
 
 def _rows(lines: Sequence[bytes], separator: str, skip: int = 0, strict: bool = True) -> Iterator[Row]:

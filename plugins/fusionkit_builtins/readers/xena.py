@@ -5,7 +5,7 @@ import pandas as pd
 
 from fusionkit import Reader
 from fusionkit_builtins.readers.delimited import Delimited
-from fusionkit_builtins.readers.text import header_of
+from fusionkit_builtins.readers.portal import header_of
 
 _KINDS = {
     "mirna": "mirna",
