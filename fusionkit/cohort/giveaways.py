@@ -17,13 +17,16 @@ ENDPOINTS = {
     "event-free survival": r"efs|event_free(_survival)?",
     "metastasis-free survival": r"dmfs|mfs|drfs|(distant_)?metastasis_free(_survival)?",
 }
-TIME_WORD = r"times?|futime|duration|days?|weeks?|months?|mos?|years?|yrs?"
+TIME_WORD = r"times?|futime|duration|delay|days?|weeks?|months?|mos?|years?|yrs?"
 STATUS_WORD = r"events?|status|fustat|ind|indicator|death|dead|died|deceased|cens|censor(ed|ing|ship)?|cnsr|alive"
 _TELLING = "|".join(ENDPOINTS.values()) + (
     "|times?|futime|fustat|events?|status|surv|survival|death|dead|died|deceased|cens|censor(ed|ing|ship)?|cnsr"
     "|follow_?up|fu|contact"
 )
-_FILLER = rf"{TIME_WORD}|{STATUS_WORD}|to|of|in|at|from|since|last|vital|diagnosis|patient|any|cause|[01et]"
+_FILLER = (
+    f"{TIME_WORD}|{STATUS_WORD}|to|of|in|at|or|from|since|after|before|until|last|vital|diagnosis|surgery|patient|donor"
+    "|any|all|cause|overall|total|length|interval|period|known|determined|[01et]"
+)
 _GLUED = "(time|status|event|days|months|years)?"
 # A name made only of the words for outcomes, bar those that alone are also genes.
 OUTCOME_NAME = re.compile(

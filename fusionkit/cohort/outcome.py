@@ -17,7 +17,11 @@ _CODES = dict.fromkeys(["1", "true", "yes", "y", "t"], 1.0) | dict.fromkeys(["0"
 _EVENT = re.compile(r"dead|deceased|died|death|event|progress(ed|ion)|recurre(d|nce)(/progressed)?|relapsed?")
 _NO_EVENT = re.compile(
     r"alive|living|censor(ed)?|(disease|progression|recurrence|relapse)[ _-]?free"
-    r"|not? (event|progress(ed|ion)|recurre(d|nce)|relapsed?)"
+    r"|not? (event|death|dead|progress(ed|ion)|recurre(d|nce)|relapsed?)"
+)
+# Names of a status column in which 1 may mean no event.
+MAY_MARK_SURVIVORS = re.compile(
+    r"(?i)cens|cnsr|alive|living|surviv(ed|or)|^surviv(al|e)$|0 ?[=:] ?(de[ac]|died|event)|(dead|death|died) ?[=:] ?0"
 )
 _FEWEST_FOR_A_PATTERN = 10
 
@@ -117,11 +121,7 @@ def _read_events(table: Table, column: str, spec: OutcomeSpec) -> np.ndarray:
         if len(seen) > 1 and not set(events).intersection(seen):
             raise InputError(f"{table.name}, column '{column}': no value is {listing(events)}; it has {listing(seen)}")
         return np.where(status == "", np.nan, np.isin(status, events))
-    if (
-        not spec.censored
-        and re.search("cens|cnsr|alive|living|surviv(ed|or)", column.casefold())
-        and _CODES.keys() & seen
-    ):
+    if not spec.censored and MAY_MARK_SURVIVORS.search(column) and _CODES.keys() & seen:
         raise InputError(
             f"{table.name}, column '{column}': its name suggests that 1 means no event. If so, write "
             f"`censored: {column}` in place of `event: {column}`; if 1 is an event, add `event_value: 1`"

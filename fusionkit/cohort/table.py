@@ -13,7 +13,7 @@ from fusionkit.errors import InputError, hint, listing
 from fusionkit.plugin.reader import Reader
 
 PATIENT_COLUMN = re.compile(
-    r"(bcr_)?(patient|case|subject|participant)s?_?(submitter_)?(id|identifier|barcode)?|submitter_id"
+    r"(bcr_|icgc_)?(patient|case|subject|participant|donor)s?_?(submitter_)?(id|identifier|barcode)?|submitter_id"
 )
 ID_COLUMN = re.compile(rf"{PATIENT_COLUMN.pattern}|(\w+_)?(id|identifier|barcode)|sample(id)?")
 # What stands beside the patients' columns when features are in rows.

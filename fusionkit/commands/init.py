@@ -35,15 +35,20 @@ def init(
     *paths: str | PathLike[str],
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
+    time: str | None = None,
+    event: str | None = None,
     registry: Registry | None = None,
 ) -> Initialised:
     """Writes a commented cohort file for the tables in some folders, files or archives, and says what it assumed.
 
-    It goes to `out`, or else into the first path's folder. Where the data leave something open, such as which status
-    is the event, the file is written and an `InputError` says what to add to it.
+    It goes to `out`, or else into the first path's folder. `time` and `event` name the outcome's columns; without them
+    it is found. Where the data leave something open, such as which status is the event, the file is written and an
+    `InputError` says what to add to it.
     """
     if not paths:
         raise InputError("name a folder, a file or an archive")
+    if bool(time) != bool(event):
+        raise InputError("give both --time and --event, or neither")
     places = [_absolute(path) for path in paths]
     target = _absolute(out) if out else places[0] if places[0].is_dir() else places[0].parent
     target = target / COHORT_FILE if target.is_dir() or not out else target
@@ -53,7 +58,7 @@ def init(
     with closing(source.archives):
         survey = Survey(source)
         survey.look_at(places)
-        proposal = propose(survey)
+        proposal = propose(survey, (time, event) if time and event else None)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             write_whole(target, proposal.text(target.parent))

@@ -15,7 +15,7 @@ from fusionkit.cohort.table import PATIENT_COLUMN, Table
 from fusionkit.cohort.tables import TableSource
 from fusionkit.cohort.words import column_words, id_texts, loose_name
 from fusionkit.discovery.clinical import choose_clinical
-from fusionkit.discovery.endpoints import Endpoint, find_endpoints, find_unit
+from fusionkit.discovery.endpoints import Endpoint, find_endpoints, find_unit, named_endpoint
 from fusionkit.discovery.linking import NARROW, id_choices, link_all, patients_in
 from fusionkit.discovery.modalities import choose_modalities, kind
 from fusionkit.discovery.proposal import Entry, Proposal
@@ -24,6 +24,9 @@ from fusionkit.discovery.trial import Trial
 from fusionkit.discovery.vocabulary import AT_DIAGNOSIS, field_name, may_follow_diagnosis
 from fusionkit.errors import InputError, listing
 from fusionkit.plugin.reader import Reader
+
+# The clinical tables, each with its endpoints.
+Clinical = dict[Candidate, list[Endpoint]]
 
 
 @dataclass
@@ -38,10 +41,16 @@ class _Anchor:
     measured: set[int]
 
 
-def propose(survey: Survey) -> Proposal:
+def propose(survey: Survey, named: tuple[str, str] | None = None) -> Proposal:
+    """`named` is the columns of the time and the status, if the user gives them."""
     source = survey.source
-    clinical = [candidate for candidate in survey.usable() if _is_clinical(candidate, source)]
-    anchor = _best_anchor(survey, clinical)
+    endpoints = {
+        c: named_endpoint(c.table(source), *named) if named else find_endpoints(c.table(source))
+        for c in survey.usable()
+        if named or _is_clinical(c, source)
+    }
+    clinical = [c for c in endpoints if endpoints[c] or _is_clinical(c, source)]
+    anchor = _best_anchor(survey, {c: endpoints[c] for c in clinical})
     for candidate in survey.usable():
         if candidate not in anchor.links:
             candidate.problem = f"none of its IDs is a patient of {anchor.candidate.label}"
@@ -72,14 +81,14 @@ def _is_clinical(candidate: Candidate, source: TableSource) -> bool:
     return any(map(names_an_outcome, names)) or (not kind(candidate) and any(re.fullmatch(basics, n) for n in names))
 
 
-def _best_anchor(survey: Survey, clinical: list[Candidate]) -> _Anchor:
+def _best_anchor(survey: Survey, clinical: Clinical) -> _Anchor:
     anchors = [anchor for candidate in clinical if (anchor := _anchor(candidate, survey, clinical))]
     if not anchors:
         unread = [f"{c.path}: {c.problem}" for c in survey.candidates if c.problem and not c.offer.unfit]
         raise InputError(
             f"no table has an outcome (looked at: {listing((c.label for c in survey.usable()), 10) or 'none'}). "
-            "It needs a time and a status, named like `time` and `event` or `OS_MONTHS` and `OS_STATUS`. Name such a "
-            "table as a further path: for TCGA, that is TCGA-CDR",
+            "It needs a time and a status, named like `time` and `event` or `OS_MONTHS` and `OS_STATUS`, or as "
+            "--time and --event say. Name such a table as a further path: for TCGA, that is TCGA-CDR",
             *unread[:5],
         )
     most = max(len(anchor.measured) for anchor in anchors)
@@ -95,9 +104,9 @@ def _best_anchor(survey: Survey, clinical: list[Candidate]) -> _Anchor:
     )
 
 
-def _anchor(candidate: Candidate, survey: Survey, clinical: list[Candidate]) -> _Anchor | None:
+def _anchor(candidate: Candidate, survey: Survey, clinical: Clinical) -> _Anchor | None:
     source, found = survey.source, []
-    if not (endpoints := find_endpoints(candidate.table(source))):
+    if not (endpoints := clinical[candidate]):
         return None
     for keys in id_choices(candidate.table(source)):
         try:
@@ -111,7 +120,7 @@ def _anchor(candidate: Candidate, survey: Survey, clinical: list[Candidate]) -> 
         found.append(_Anchor(candidate, endpoints, roster, links, measured))
         if measured or len(clinical) == len(survey.usable()):
             return found[-1]
-    return found[0]
+    return next(iter(found), None)
 
 
 def _outcome(anchor: _Anchor, source: TableSource) -> tuple[Entry, Trial]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusionkit.cohort.giveaways import ENDPOINTS, OUTCOME_NAME, STATUS_WORD, TIME_WORD
-from fusionkit.cohort.outcome import status_meaning
+from fusionkit.cohort.outcome import MAY_MARK_SURVIVORS, status_meaning
 from fusionkit.cohort.table import Table
 from fusionkit.cohort.values import read_numbers
 from fusionkit.cohort.words import column_words
@@ -16,6 +16,7 @@ from fusionkit.errors import InputError
 _OVERALL, _UNNAMED = "overall survival", "survival"
 _ORDER = [_OVERALL, _UNNAMED, *list(ENDPOINTS)[1:]]
 _UNITS = {"days": r"days?|\w+days", "weeks": "weeks?", "months": r"months?|mos?|\w+months", "years": r"y(ea)?rs?"}
+_CONTACT = "last|contact|censor(ing)?|follow_?up|fu"
 # No study follows people for this many months.
 _MOST_MONTHS = 600
 
@@ -40,7 +41,8 @@ def find_endpoints(table: Table) -> list[Endpoint]:
     times: dict[str, list[str]] = {}
     statuses: dict[str, list[str]] = {}
     for column in table.cells.columns:
-        name = field_name(column)
+        # A remark in brackets, such as `(1 = dead)`, is no part of the name.
+        name = field_name(re.sub(r"\(.*\)\s*$", "", column))
         if name.count("_") < 8 and (OUTCOME_NAME.fullmatch(name) or re.fullmatch(f"{TIME_WORD}|alive", name)):
             endpoint = next((key for key, pattern in ENDPOINTS.items() if _has(pattern, name, glued=True)), _UNNAMED)
             if _is_status(table, column):
@@ -59,6 +61,14 @@ def find_endpoints(table: Table) -> list[Endpoint]:
     return [pair for index, pair in enumerate(found) if pair.name not in [other.name for other in found[:index]]]
 
 
+def named_endpoint(table: Table, time: str, status: str) -> list[Endpoint]:
+    """The pair that the user names, if the table has it."""
+    try:
+        return [Endpoint(_UNNAMED, table.column(time), table.column(status))]
+    except InputError:
+        return []
+
+
 def find_unit(table: Table, endpoint: Endpoint) -> tuple[str | None, str]:
     """The unit of the times, and how it is known."""
     name = field_name(endpoint.time)
@@ -70,7 +80,7 @@ def find_unit(table: Table, endpoint: Endpoint) -> tuple[str | None, str]:
             units = set(column_words(table.cells[column])) - {""}
             if len(units) == 1:
                 return units.pop(), f"from column {column}"
-    if np.nanmax(read_numbers(table, endpoint.time)) > _MOST_MONTHS:
+    if (read_numbers(table, endpoint.time) > _MOST_MONTHS).any():
         return "days", "assumed from the size of the times"
     return None, ""
 
@@ -98,8 +108,13 @@ def _is_time(table: Table, column: str) -> bool:
 
 def _pair(table: Table, endpoint: str, times: list[str], statuses: list[str]) -> Endpoint | None:
     status = min(statuses, key=lambda column: (not _is_clear(table, column), field_name(column) == "status"))
-    deaths = [column for column in times if _has("death", field_name(column))]
-    contacts = [column for column in times if _has("last|contact", field_name(column)) and column not in deaths]
+    to_death, to_contact = (
+        {column for column in times if _has(words, field_name(column))} for words in ("death", _CONTACT)
+    )
+    to_death |= {column for column in times if _is_for_events_only(table, column, status)}
+    # A time `to last contact or death` is everyone's.
+    deaths = [column for column in times if column in to_death - to_contact]
+    contacts = [column for column in times if column in to_contact - to_death]
     if whole := [column for column in times if column not in deaths + contacts]:
         return Endpoint(
             endpoint, max(whole, key=lambda column: (column_words(table.cells[column]) != "").sum()), status
@@ -113,6 +128,12 @@ def _pair(table: Table, endpoint: str, times: list[str], statuses: list[str]) ->
     return Endpoint(endpoint, times[0], status)
 
 
+def _is_for_events_only(table: Table, time: str, status: str) -> bool:
+    meanings = np.array([status_meaning(word) for word in column_words(table.cells[status])], float)
+    known = column_words(table.cells[time]) != ""
+    return bool((meanings == 0).any() and not known[meanings == 0].any())
+
+
 def _is_clear(table: Table, column: str) -> bool:
     words = set(column_words(table.cells[column])) - {""}
-    return not re.search("cens|cnsr|alive", column.casefold()) and None not in map(status_meaning, words)
+    return not MAY_MARK_SURVIVORS.search(column) and None not in map(status_meaning, words)

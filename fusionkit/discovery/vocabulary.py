@@ -9,8 +9,8 @@ _AT_DIAGNOSIS = r"(_at)?(_(initial|pathologic|primary))*(_(diagnosis|dx|diag|sur
 _STAGED = r"((ajcc|figo|uicc|tnm|path(ologic(al)?)?|clin(ical)?|tumou?r|overall|neoplasm|disease|ann_arbor)_)*"
 # All that is taken to be known at diagnosis. Anything else is for the user to enable.
 AT_DIAGNOSIS = {
-    "age": rf"(patient_|diagnosis_)?age{_AT_DIAGNOSIS}(_in)?(_(years?|yrs?|y|days))?",
-    "sex": r"(patient_)?(sex|gender)(_at_birth)?",
+    "age": rf"(patient_|donor_|diagnosis_)?age{_AT_DIAGNOSIS}(_in)?(_(years?|yrs?|y|days))?",
+    "sex": r"(patient_|donor_)?(sex|gender)(_at_birth)?",
     "stage": rf"{_STAGED}[pc]?stag(e|ing){_AT_DIAGNOSIS}|neoplasm_disease_stage_american_joint_\w+",
     "grade": r"((neoplasm|tumou?r|histologic|histological|who|fuhrman)_)*grad(e|ing)",
     "gleason": r"gleason(_(score|sum))?",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 16 << 30
 # Compressed content may always grow to _FREE_BYTES, and beyond that to _MAX_RATIO times its packed size.
-_FREE_BYTES = 256 << 20
+_FREE_BYTES = 64 << 20
 _MAX_RATIO = 200
 # "Normal-like" is a subtype of breast cancer, and a normal karyotype one of leukaemia.
 _NOT_TUMOUR = re.compile(

@@ -70,6 +70,8 @@ def _read(path: Path) -> pd.DataFrame:
 
 
 def _numbers(table: pd.DataFrame) -> pd.Series:
+    if "ImageNumber" not in table:
+        raise InputError("has no column ImageNumber")
     numbers = pd.to_numeric(table["ImageNumber"], errors="coerce")
     for line in numbers.index[numbers.isna()][:1]:
         raise InputError(f"line {line} has no ImageNumber")

@@ -46,7 +46,7 @@ class Excel(Reader):
             if self.options.sheet not in (None, *book.sheet_names):
                 raise InputError(f"has no sheet '{self.options.sheet}'; it has {', '.join(book.sheet_names)}")
             for sheet in [self.options.sheet] if self.options.sheet else book.sheet_names:
-                cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+                cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
                 rows = [(line, row) for line, row in enumerate(cells, 1) if any(cell != "" for cell in row)]
                 if any(sum(cell != "" for cell in row) > 1 for _, row in rows):
                     break

@@ -44,7 +44,8 @@ class GdcClinical(Reader):
         for column in cases.columns[rows.nunique().max() > 1]:
             cases[column] = rows[column].agg(lambda values: " | ".join(sorted(set(values.dropna()))))
         for column in filter(_LAST_FOLLOW_UP.fullmatch, table.columns):
-            cases[column] = pd.concat([_days(table, column), *_visits(path)]).groupby(level=0).max()
+            latest = pd.concat([_days(table, column), *_visits(path)]).groupby(level=0).max()
+            cases[column] = cases[column].where(latest.reindex(cases.index).isna(), latest)
         return id_first(cases.reset_index(drop=True), case)
 
 
@@ -93,7 +94,7 @@ def _primary_diagnoses(table: pd.DataFrame, case: str) -> pd.DataFrame:
 
 
 def _days(table: pd.DataFrame, column: str) -> pd.Series:
-    return pd.to_numeric(table[column].mask(table[column].isin(_GAPS))).set_axis(table[_case_column(table)])
+    return pd.to_numeric(table[column], errors="coerce").set_axis(table[_case_column(table)])
 
 
 def _visits(path: Path) -> list[pd.Series]:

@@ -17,6 +17,8 @@ from fusionkit_builtins.readers.matrix import numeric_matrix
 
 MAX_LINES = 20_000_000
 MAX_COLUMNS = 2_000_000
+# What a line costs in memory, however short it is.
+_BYTES_A_LINE = 150
 _SEPARATORS = "\t;,|"
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Below this many cells the general path is quick enough.
@@ -37,8 +39,10 @@ def read_lines(path: Path) -> list[bytes]:
     data = b"".join(_chunks(path, 1 << 24)).removeprefix(codecs.BOM_UTF8)
     if data.startswith(b"version https://git-lfs"):
         raise InputError("is a Git LFS pointer, not the data; fetch it with `git lfs pull`")
-    if data.count(b"\n") > MAX_LINES or (b"\r" in data and data.count(b"\r") > MAX_LINES):
+    count = max(data.count(b"\n"), data.count(b"\r") if b"\r" in data else 0)
+    if count > MAX_LINES:
         raise InputError(f"has more than the limit of {MAX_LINES:,} lines")
+    Reader.check_size(count * _BYTES_A_LINE, path.stat().st_size)
     return data.splitlines()
 
 
