@@ -1,5 +1,8 @@
 """Simulated patients of any size."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -24,3 +27,14 @@ def cohort(patients: int, widths: dict[str, int], seed: int = 0) -> dict:
         "outcome": pd.DataFrame({"time": known.time, "event": known.event * 1}, ids),
         "modalities": {name: pd.DataFrame(table, ids).add_prefix("f") for name, table in tables.items()},
     }
+
+
+def write(folder: Path, keys: dict, suffix: str = "parquet") -> Path:
+    """Saves a `cohort`. A modality named clinical becomes its clinical columns."""
+    folder.mkdir(exist_ok=True)
+    for name, table in {"outcome": keys["outcome"], **keys["modalities"]}.items():
+        getattr(table.round(4), f"to_{suffix}")(folder / f"{name}.{suffix}")
+    files = {name: f"{name}.{suffix}" for name in ["outcome", *keys["modalities"]]}
+    apart = {name: files.pop(name) for name in ("outcome", "clinical") if name in files}
+    (folder / "cohort.yaml").write_text(json.dumps(apart | {"modalities": files}))
+    return folder

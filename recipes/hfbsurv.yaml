@@ -1,5 +1,5 @@
 # fusionkit run hfbsurv --data my-cohort/
-description: HFBSurv (Li et al. 2022), hierarchical factorised bilinear fusion, with the paper's protocol
+description: HFBSurv (Li et al. 2022), hierarchical factorised bilinear fusion
 model:
   complete: {transform: drop_missing, inputs: modalities}
   clipped:  {transform: clip, inputs: complete}

@@ -1,5 +1,6 @@
 """The `fusionkit` command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -17,6 +18,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Spares a last walk over all of torch's objects.
+    atexit.register(gc.freeze)
     try:
         options.pop("action")(**options)
     except InputError as error:

@@ -78,7 +78,10 @@ class _Builder:
             "graph": _to("graph"),
             "train": _to("train"),
             "inputs": _searchable(inputs),
-            "only": _searchable({"anyOf": [_TEXTS, _NULL], "description": declared["only"]["description"]}),
+            **{
+                key: _searchable({"anyOf": [_TEXTS, _NULL], "description": declared[key]["description"]})
+                for key in ("only", "skip")
+            },
         }
         options = [
             {"if": {"required": [verb], "properties": {verb: {"const": name}}}, "then": self._options(operator)}

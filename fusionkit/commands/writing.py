@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ class Extras:
     shuffled: int
     externals: Sequence[External]
 
+    @cached_property
     def asked(self) -> dict[str, Any]:
         gene_sets = (
             self.report and self.gene_sets and digest({name: sorted(genes) for name, genes in self.gene_sets.items()})
@@ -53,7 +55,7 @@ def is_written(folder: RunFolder, key: str, extras: Extras) -> bool:
     """Whether the folder holds all that this run would write."""
     summary = folder.summary() or {}
     finished = (summary.get("key"), summary.get("status")) == (key, "finished") and not summary["unwritten"]
-    return finished and extras.asked().items() <= summary["extras"].items() and folder.is_whole()
+    return finished and extras.asked.items() <= summary["extras"].items() and folder.is_whole()
 
 
 def write_results(
@@ -75,7 +77,7 @@ def write_results(
 
                 write_report(draft.path, evaluations, summary, extras.gene_sets)
         stopwatch.lap("writing")
-        draft.write_summary(summary | {"extras": extras.asked(), "unwritten": unwritten, "seconds": stopwatch.laps})
+        draft.write_summary(summary | {"extras": extras.asked, "unwritten": unwritten, "seconds": stopwatch.laps})
 
 
 def _write_models(

@@ -25,9 +25,9 @@ def paired_difference(first: PerSplit, second: PerSplit, test_to_train: float) -
 
 
 def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_train: float) -> dict[str, dict[str, Any]]:
-    """For each scored model, its differences from the baseline and from the best model, and a sentence on them."""
+    """For each scored model, its differences from the baseline and from the best other, and a sentence on them."""
     scored = {name: summary for name, summary in c_indices.items() if summary["mean"] is not None}
-    best = max(scored, key=lambda name: scored[name]["mean"], default=None)
+    best = max(scored, key=lambda name: (name != baseline, scored[name]["mean"]), default=None)
     verdicts = {}
     for name, own in scored.items():
         verdict: dict[str, Any] = {"best": name == best}
@@ -35,8 +35,7 @@ def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_tra
         for key, rival, label in (("vs_clinical", baseline, "the clinical baseline"), ("vs_best", best, best)):
             if rival in scored and rival != name:
                 verdict[key] = paired_difference(own["per_split"], scored[rival]["per_split"], test_to_train)
-                if key == "vs_clinical" or rival != baseline:
-                    clauses.append(_clause(verdict[key], str(label)))
+                clauses.append(_clause(verdict[key], str(label)))
         told = " and ".join(clauses) or ("scores highest" if len(scored) > 1 else "has no rival in this run")
         verdicts[name] = verdict | {"sentence": f"{name} (C {own['mean']:.3f}) {told}."}
     return verdicts
@@ -50,6 +49,7 @@ def difference_text(difference: Mapping[str, Any]) -> str:
 def _clause(difference: Mapping[str, Any], rival: str) -> str:
     low, high = difference["low"], difference["high"]
     if low is None:
-        return f"cannot be compared with {rival} on fewer than two splits"
+        mean = "an unknown amount" if difference["mean"] is None else difference_text(difference)
+        return f"differs from {rival} by {mean} (an interval needs two splits)"
     relation = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
     return f"{relation} {rival} ({difference_text(difference)})"

@@ -148,10 +148,11 @@ class _Compiler:
         self, scope: Scope, name: str, node: Node, ports: dict[str, Group], operator: Any, options: Any
     ) -> Outputs:
         full, path, features = scope.prefix + name, (*scope.path, name), ports[FEATURES]
-        kinds = [kind.casefold() for kind in node.only or []]
+        kinds, skipped = ([kind.casefold() for kind in named or []] for named in (node.only, node.skip))
         chosen = {block: wire for block, wire in features.items() if not kinds or wire.kind.casefold() in kinds}
         if not chosen:
             self.draft.idle.append(f"{full} (no input is of kind {', '.join(kinds)})")
+        chosen = {block: wire for block, wire in chosen.items() if wire.kind.casefold() not in skipped}
         keeps_names = operator.kind in ("transform", "selector", "encoder")
         separate = node.each or (keeps_names and not getattr(operator, "joint", False))
         outputs: Outputs = {MAIN: dict(features) if keeps_names else {}}

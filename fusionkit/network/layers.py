@@ -1,6 +1,7 @@
 """Building and calling one step's torch module."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -33,11 +34,15 @@ def extra_ports(operator: Any) -> dict[str, bool]:
 
 def build_layer(step: Step, forms: Mapping[str, Form], classes: int = 0) -> Any:
     widths = {name: forms[wire].width for name, wire in step.inputs[FEATURES].items()}
-    if step.kind == "fusion":
-        return step.operator(step.options, widths)
-    if step.kind == "head":
-        return step.operator(step.options, sum(widths.values()), classes)
-    return step.operator(step.options, *widths.values())
+    sizes: dict[str, list[Any]] = {
+        "fusion": [widths],
+        "head": [sum(widths.values()), classes],
+        "encoder": list(widths.values()),
+    }
+    with warnings.catch_warnings():
+        # A selector may keep no feature of an input.
+        warnings.filterwarnings("ignore", "Initializing zero-element")
+        return step.operator(step.options, *sizes[step.kind])
 
 
 def call_layer(

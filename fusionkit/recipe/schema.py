@@ -97,6 +97,7 @@ class Node(Keys):
     inputs: Annotated[dict[str, Names], BeforeValidator(_by_port)] | None = None
     options: dict[str, Any] = Field({}, alias="with")
     only: Names | None = Field(None, description="Act on modalities of these kinds, and pass the rest through")
+    skip: Names | None = Field(None, description="Pass modalities of these kinds through")
     each: bool = Field(False, description="One head, estimator or graph for each input, in place of one for all")
     target: str | None = Field(None, description="What a head predicts; survival by default")
     weight: float | None = Field(None, gt=0, description="Of a head's loss; 1 by default")
@@ -114,7 +115,8 @@ class Node(Keys):
         verb = self.verbs[0]
         if self.inputs is None and (verb != "graph" or self.each):
             raise ValueError("'inputs' is required")
-        suits = {"only": ("transform", "select", "encode"), "each": ("head", "fit", "graph"), "options": tuple(VERBS)}
+        suits: dict[str, tuple[str, ...]] = dict.fromkeys(("only", "skip"), ("transform", "select", "encode"))
+        suits |= {"each": ("head", "fit", "graph"), "options": tuple(VERBS)}
         suits |= {"target": ("head",), "weight": ("head",), "train": ("graph",), "output": ("graph",)}
         for key, verbs in suits.items():
             if getattr(self, key) and verb not in verbs:

@@ -106,8 +106,8 @@ def _statistics(subjects: Sequence[Subject], summary: Mapping[str, Any]) -> Iter
             "distribution. Predicted survival came from a Cox model of the risk in the training patients, with "
             "Breslow's baseline hazard. For Kaplan-Meier curves, log-rank tests and Cox hazard ratios (Efron's ties, "
             "Wald intervals, complete cases), each patient had one risk, from their first test set, in SDs of that "
-            "split's training risks. These tests do not allow for the overlap of training sets. Risk groups were "
-            "divided at the median."
+            "split's training risks. Corrected p-values allow for the overlap of training sets by halving the test "
+            "statistic. Risk groups were divided at the median."
         )
     if len(summary["splits"]) > 1:
         yield (

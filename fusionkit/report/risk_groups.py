@@ -17,6 +17,7 @@ from fusionkit.report.survival_chart import survival_figure
 from fusionkit.report.wording import counted, duration, joined, p_value, ratio
 from fusionkit.survival import UndefinedMetric, kaplan_meier
 from fusionkit.survival.hazard_ratios import HazardRatio, hazard_ratios
+from fusionkit.survival.logrank import out_of_fold_p
 
 # A variable known for a smaller share of the patients would cost the adjusted model too many of them.
 _LEAST_KNOWN = 0.7
@@ -31,10 +32,10 @@ Estimate = HazardRatio | str
 
 def risk_section(subject: Subject) -> Section:
     lead = f"Each of {counted(len(subject.rows), 'patient')} has one risk here, from a model trained without them."
-    if len(subject.splits) > 1:
+    if subject.is_pooled:
         lead += (
-            " They did help to train other splits' models, which makes the risk's p-values too small: on pure noise, "
-            "about one run in five shows p < 0.05. Judge the model by the comparison above."
+            " They did help to train other splits' models, which makes the usual p-values of the risk too small, so "
+            "corrected ones are given: they allow for twice the variance."
         )
     return Section("Risk and survival", [_risk_groups(subject), _hazard_ratios(subject)], lead)
 
@@ -50,7 +51,9 @@ def _risk_groups(subject: Subject) -> Figure:
     )
     groups = {"Low risk": ~high, "High risk": high}
     unit, horizon = subject.cohort.unit, subject.evaluation.horizon
-    figure = survival_figure("risk-groups", known.time, known.event, groups, (BLUE, ORANGE), unit, caption)
+    figure = survival_figure(
+        "risk-groups", known.time, known.event, groups, (BLUE, ORANGE), unit, caption, subject.is_pooled
+    )
     if not figure.finding and all(known.time[rows].max() >= horizon for rows in groups.values()):
         low_risk, high_risk = (kaplan_meier(known.time[rows], known.event[rows])(horizon) for rows in groups.values())
         figure.finding = (
@@ -65,7 +68,9 @@ def _hazard_ratios(subject: Subject) -> Figure:
     if not np.ptp(subject.risk):
         raise UndefinedMetric("the model gives every patient the same risk")
     clinical, known = clinical_terms(subject.cohort, subject.rows), subject.outcomes
-    caption = "Cox models, with 95% intervals. Above 1, the event tends to come sooner."
+    caption = (
+        "Cox models, with the usual 95% intervals and uncorrected p-values. Above 1, the event tends to come sooner."
+    )
     if len(clinical) > _MOST_TERMS:
         clinical, caption = [], f"{caption} The clinical columns make more than {_MOST_TERMS} terms and are left out."
     terms = [Term("Model's risk", "per SD", subject.risk / subject.risk.std(ddof=1)), *clinical]
@@ -102,9 +107,9 @@ def _hazard_ratios(subject: Subject) -> Figure:
     analysis = "adjusted" if terms[0] in fits.get("adjusted", {}) else "alone"
     if isinstance(own := estimates[analysis][terms[0]], HazardRatio):
         setting = "With the clinical variables allowed for, one" if analysis == "adjusted" else "One"
+        p = f"corrected {p_value(out_of_fold_p(own.p), 'p')}" if subject.is_pooled else p_value(own.p, "p")
         figure.finding = (
-            f"{setting} standard deviation (SD) more risk goes with {ratio(own.ratio)} times the hazard "
-            f"({p_value(own.p, 'p')})."
+            f"{setting} standard deviation (SD) more risk goes with {ratio(own.ratio)} times the hazard ({p})."
         )
     return figure
 

@@ -44,7 +44,9 @@ def _clusters(subject: Subject) -> Figure:
     )
     groups = {f"Group {index + 1}": group == index for index in range(GROUPS)}
     colours = BLUE, GOLD, ORANGE
-    return survival_figure("k-means-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption)
+    return survival_figure(
+        "k-means-groups", known.time, known.event, groups, colours, subject.cohort.unit, caption, subject.is_pooled
+    )
 
 
 def _diagnosis_name(subject: Subject) -> str:

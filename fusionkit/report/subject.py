@@ -30,6 +30,11 @@ class Subject:
         return self.evaluation.model
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether the patients' risks come from the models of several splits."""
+        return len(self.splits) > 1
+
+    @property
     def is_baseline(self) -> bool:
         return self.name == BASELINE
 

@@ -11,7 +11,7 @@ from fusionkit.report.parts import Figure
 from fusionkit.report.wording import counted, p_value
 from fusionkit.survival import UndefinedMetric, kaplan_meier
 from fusionkit.survival.bands import at_risk, events_at, survival_band
-from fusionkit.survival.logrank import log_rank
+from fusionkit.survival.logrank import log_rank, out_of_fold_p
 
 # With more groups than this, bands would hide the curves.
 _MOST_BANDS = 2
@@ -27,8 +27,11 @@ def survival_figure(
     colours: Sequence[str],
     unit: str | None,
     caption: str,
+    out_of_fold: bool = False,
 ) -> Figure:
-    """`groups` are masks that do not overlap. Two or more are compared by the log-rank test."""
+    """`groups` are masks that do not overlap, `out_of_fold` if several splits' models drew them. Two or more are
+    compared by the log-rank test.
+    """
     drawn = [
         (label, rows, colour) for (label, rows), colour in zip(groups.items(), colours, strict=False) if rows.any()
     ]
@@ -58,6 +61,11 @@ def survival_figure(
         else:
             figure.data = figure.data.assign(log_rank_statistic=test.statistic, log_rank_p=test.p)
             told = f"Log-rank {p_value(test.p, 'p')} (χ² = {test.statistic:.1f}, {test.degrees} df)"
+            if out_of_fold:
+                corrected = out_of_fold_p(test.p, test.degrees)
+                figure.data = figure.data.assign(corrected_p=corrected)
+                figure.caption += f" Uncorrected: {told[0].lower()}{told[1:]}."
+                told = f"Log-rank {p_value(corrected, 'p')}, corrected"
             # In the corner that the curves are less likely to reach.
             if kaplan_meier(time, event)(end / 2) > 0.4:
                 plot.text(plot.left + 8, plot.bottom - 13, told, size=12)

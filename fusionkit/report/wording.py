@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fusionkit.prediction.units import conversion
+
 UNDEFINED = "undefined"
-_PER_YEAR = {"day": 365.25, "week": 365.25 / 7, "month": 12.0}
 
 
 def number(value: float | None, form: str = ".3f") -> str:
@@ -39,7 +40,9 @@ def joined(items: Iterable[str]) -> str:
 
 
 def per_year(unit: str | None) -> float | None:
-    return _PER_YEAR.get((unit or "").casefold().removesuffix("s"))
+    """None for years themselves, and for a unit that is not known."""
+    count = conversion("years", unit)
+    return None if count == 1 else count
 
 
 def duration(time: float, unit: str | None) -> str:

@@ -8,7 +8,7 @@ _OF_THE_RUN = ("format", "key", "status", "scheme", "splits", "horizon", "seed",
 _OF_THE_COHORT = ("name", "patients", "events", "unit", "modalities")
 _OF_A_MODEL = (
     *("verdict", "targets", "failed_trials", "settings", "final_settings"),
-    *("parameters", "flops_per_patient", "fits", "recipe"),
+    *("parameters", "flops_per_patient", "fits", "recipe", "contributions", "shuffled"),
 )
 
 

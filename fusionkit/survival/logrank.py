@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from fusionkit.survival.bands import at_risk, events_at
 from fusionkit.survival.concordance import UndefinedMetric
@@ -13,6 +13,15 @@ class LogRank(NamedTuple):
     statistic: float
     degrees: int
     p: float
+
+
+def out_of_fold_p(p: float, degrees: int = 1) -> float:
+    """Corrects a usual test of risks pooled over splits, which takes patients to be independent.
+
+    Two patients in different splits each help to train the other's model, so their pair enters the test's score twice.
+    That doubles its variance when there is nothing to learn.
+    """
+    return float(chdtrc(degrees, chdtri(degrees, p) / 2))
 
 
 def log_rank(time: np.ndarray, event: np.ndarray, group: np.ndarray) -> LogRank:

@@ -9,7 +9,7 @@ from lifelines.statistics import multivariate_logrank_test
 from fusionkit.survival import PartialLikelihood, UndefinedMetric, fit_cox
 from fusionkit.survival.bands import at_risk, survival_band
 from fusionkit.survival.hazard_ratios import hazard_ratios
-from fusionkit.survival.logrank import log_rank
+from fusionkit.survival.logrank import log_rank, out_of_fold_p
 from helpers import outcomes
 
 
@@ -68,8 +68,7 @@ def test_a_ratio_that_the_data_leave_open_is_not_given(sample):
     assert found[0] == pytest.approx(hazard_ratios(time[~spared], event[~spared], design[~spared])[0], rel=1e-3)
 
 
-def test_on_noise_about_one_run_in_five_has_a_significant_risk():
-    """The page says so, to warn that p-values of pooled out-of-fold risks are too small."""
+def test_on_noise_only_the_corrected_p_value_keeps_its_level():
     random, p_values = np.random.default_rng(0), []
     for seed in range(200):
         known, design, risk = outcomes(np.zeros(200), seed), random.normal(size=(200, 5)), np.zeros(200)
@@ -79,6 +78,7 @@ def test_on_noise_about_one_run_in_five_has_a_significant_risk():
             risk[test] = (design[test] @ weights - fitted.mean()) / fitted.std()
         p_values.append(hazard_ratios(known.time, known.event, risk[:, None])[0].p)
     assert np.mean(np.less(p_values, 0.05)) == pytest.approx(0.2, abs=0.06)
+    assert np.mean([out_of_fold_p(p) < 0.05 for p in p_values]) == pytest.approx(0.05, abs=0.03)
 
 
 def test_hazard_ratios_need_more_events_than_terms(sample):
