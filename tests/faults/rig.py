@@ -175,6 +175,11 @@ def have_ended(processes):
     return True
 
 
+def bare_environment():
+    """With no proxy, and nothing that tells a library that it is under test. BLAS must round as it does here."""
+    return {name: value for name, value in os.environ.items() if name.startswith(("PATH", "SABOTAGE", "OPENBLAS_"))}
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -1,4 +1,3 @@
-import os
 import secrets
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from faults.rig import FUSIONKIT, PATIENCE, kill_tree, require, results, started, wait_for
+from faults.rig import FUSIONKIT, PATIENCE, bare_environment, kill_tree, require, results, started, wait_for
 
 from fusionkit import Registry, RunError
 from fusionkit.recipe.recipe import load_recipes
@@ -87,7 +86,7 @@ def test_a_run_on_two_nodes_sends_its_data_once_and_outlives_one_node(scene):
             node.do("mount", "-t", "tmpfs", "none", hidden)
         node.do("sh", "-c", f"echo {{}} > {temporary}/ray_bootstrap_config.yaml")
         assert not node.do("ls", Path("private").resolve())
-        environment = {name: os.environ[name] for name in ("PATH", "SABOTAGE")} | {"RAY_USAGE_STATS_ENABLED": "0"}
+        environment = bare_environment() | {"RAY_USAGE_STATS_ENABLED": "0"}
         environment |= {"HOME": str(temporary), "TMPDIR": str(temporary), "OMP_NUM_THREADS": "1"}
         environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
         # Even with its statistics off, a head node reports that they are off.

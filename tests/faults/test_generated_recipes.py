@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from sksurv.metrics import concordance_index_censored
 
@@ -23,9 +23,9 @@ FOLDERS = itertools.count()
 
 
 def seeded(examples):
-    return settings(
-        max_examples=examples, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
-    )
+    """A failure is not shrunk, which would take minutes."""
+    quick = {"phases": [Phase.generate], "deadline": None, "suppress_health_check": HealthCheck}
+    return settings(max_examples=examples, derandomize=True, database=None, **quick)
 
 
 def values_for(schema):
@@ -77,6 +77,7 @@ TRAINS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.filterwarnings("ignore:Initializing zero-element tensors")
 def test_a_generated_graph_gives_scores_that_its_predictions_bear_out():
     finished = []
 

@@ -2,11 +2,14 @@ import errno
 import itertools
 import json
 import os
+import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from faults.rig import SEARCH, exit_status, forked, kill_at_rename, results, wait_for
+from faults.rig import PATIENCE, SEARCH, exit_status, forked, kill_at_rename, require, results, wait_for
 
 from fusionkit import InputError, RunError
 from fusionkit.cli.main import main
@@ -72,6 +75,28 @@ def test_a_disk_that_fills_at_any_stage_is_reported_and_the_run_resumes(scene, u
         assert f"No space left on device: '{out}/" in capsys.readouterr().err
         assert_resumes(scene, out, uninterrupted)
     assert number > 15
+
+
+SMALL_DISK = """
+import shutil, subprocess, sys
+from fusionkit.cli.main import main
+for options, status in [("size=24k", 1), ("remount,size=72k", 1), ("remount,size=9m", 0)]:
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "none", "disk"], check=True)
+    assert main(sys.argv[1:]) == status
+shutil.copytree("disk/out", "out")
+"""
+
+
+def test_a_real_disk_fills_during_the_fits_and_again_during_the_writing(scene, uninterrupted):
+    Path("disk").mkdir()
+    private = ["unshare", "--map-root-user", "--mount"]
+    require("cannot mount a disk in a namespace", *private, "mount", "-t", "tmpfs", "none", "disk")
+    command = [*private, sys.executable, "-c", SMALL_DISK, *scene.arguments(*IN_PROCESS, out="disk/out")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"error: .*No space left on device: 'disk/out/.work/(\w+)", done.stderr) == ["jobs", "outputs"]
+    assert results("out") == uninterrupted
+    assert len(scene.fits()) <= FITS + FITS_OF_A_JOB
 
 
 def test_ctrl_c_does_not_wait_for_fits_in_threads_and_a_second_run_is_kept_out(scene):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from faults.rig import PATIENCE, PLUGIN, require, tracked_runs
+from faults.rig import PATIENCE, PLUGIN, bare_environment, require, tracked_runs
 
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 STRACE = ["strace", "--follow-forks", "--seccomp-bpf", "-qq", "-s", "300", "--signal=none"]
@@ -27,8 +27,8 @@ def test_a_default_run_under_uv_from_a_subfolder_stays_on_loopback_and_leaves_no
     Path("pyproject.toml").write_text('[project]\nname = "study"\nversion = "1"\nrequires-python = ">=3.11"\n')
     Path("cohort").rename("study/cohort")
     Path(scene.recipe({"noise": {"choice": [0, 1]}}, plugins=[])).rename("study/model.yaml")
-    # Nothing else is passed on: MLflow keeps quiet by itself when it sees CI or pytest.
-    environment = {name: os.environ[name] for name in ("PATH", "SABOTAGE")} | {"LOKY_MAX_CPU_COUNT": "1"}
+    # MLflow keeps quiet by itself when it sees CI or pytest.
+    environment = bare_environment() | {"LOKY_MAX_CPU_COUNT": "1"}
     environment |= {"HOME": str(home), "TMPDIR": str(temporary), "PYTHONPATH": str(packages)}
     environment |= {"UV_PROJECT_ENVIRONMENT": sys.prefix, "UV_CACHE_DIR": str(elsewhere / "uv")}
     environment |= {"RAY_ADDRESS": "127.0.0.1:7001", "MLFLOW_TRACKING_URI": "http://127.0.0.1:7002"}

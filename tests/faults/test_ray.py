@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -72,6 +73,24 @@ def test_ctrl_c_and_a_kill_leave_nothing_of_ray_and_one_worker_agrees_with_none(
     assert results("out") == results("alone")
     # The fit that hung each time, and no other, was begun again.
     assert len(scene.fits()) == fits + 2
+
+
+@pytest.mark.parametrize("victim", ["run", "host"])
+def test_a_kill_while_ray_starts_leaves_nothing_of_it(scene, victim):
+    def names():
+        with suppress(psutil.NoSuchProcess):
+            return [member.name() for member in descendants(process.pid)]
+
+    scene.order("hang")
+    with forked(scene.arguments("--workers", "1", "--no-tracking")) as process:
+        wait_for(lambda: "raylet" in (names() or []), process.is_alive)
+        (host,), everyone = psutil.Process(process.pid).children(), descendants(process.pid)
+        folder = Path(host.environ()["HOME"])
+        (host if victim == "host" else process).kill()
+        assert exit_status(process) == (1 if victim == "host" else -signal.SIGKILL)
+    assert victim == "run" or "error: Ray stopped unexpectedly" in Path("printed").read_text()
+    wait_for(lambda: have_ended(everyone))
+    assert not folder.exists()
 
 
 def test_each_trial_gets_its_share_of_a_gpu_and_that_device(scene, monkeypatch):
