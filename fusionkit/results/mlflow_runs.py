@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from filelock import FileLock
 from fusionkit.prediction.mlflow_model import DESCRIPTION, log_model, stores_patients
 from fusionkit.results.folder import SUMMARY, RunFolder, from_cell
 from fusionkit.results.privacy import is_score, shareable_error, shareable_summary
-from fusionkit.results.store import database_file, uri_from_its_folder
+from fusionkit.results.store import database_file, resolve_uri, uri_from_its_folder
 from fusionkit.storage import digest
 
 EXPERIMENT = "fusionkit"
@@ -31,6 +31,8 @@ class Store:
     def __init__(self, connect: Callable[[str], Any], uri: str, unbroken: AbstractContextManager[Any]) -> None:
         self.database = database_file(uri)
         self.unbroken = unbroken
+        if uri == resolve_uri(None):
+            _commit_without_waiting()
         if self.database:
             self.database.parent.mkdir(parents=True, exist_ok=True)
             os.chdir(self.database.parent)
@@ -139,9 +141,29 @@ class Store:
             self.client.restore_experiment(experiment.experiment_id)
         return experiment
 
-    def _alone(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
         """MLflow's tracking store takes no lock while it creates its tables."""
-        return FileLock(f".{self.database.name}.lock") if self.database else nullcontext()
+        with FileLock(f".{self.database.name}.lock") if self.database else nullcontext():
+            yield
+            if self.database:
+                _flush(self.database)
+
+
+def _commit_without_waiting() -> None:
+    """MLflow commits four times a trial, and waiting for the disk would take four fifths of the time.
+
+    A power cut before the next `_flush` could damage the store, so this is only for the default one, a mere copy.
+    SQLite's own remedy, a write-ahead log, does not work on a network disk.
+    """
+    from sqlalchemy import Engine, event
+
+    event.listen(Engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as stream:
+        os.fsync(stream.fileno())
 
 
 def _create_database(connect: Callable[[str], Any], database: Path) -> None:
@@ -150,6 +172,7 @@ def _create_database(connect: Callable[[str], Any], database: Path) -> None:
     for path in (draft, draft.with_name(f"{draft.name}-journal")):
         path.unlink(missing_ok=True)
     connect(uri_from_its_folder(draft)).search_experiments()
+    _flush(draft)
     draft.replace(database)
 
 
