@@ -28,10 +28,10 @@ def ui(tracking_uri: str | None = None, *, port: int = 5000, browser: bool = Tru
     try:
         with suppress(KeyboardInterrupt):
             server.send((uri, port))
-            server.receive()
-            print(f"MLflow is at http://{HOST}:{port}. Press Ctrl-C to stop it.", flush=True)
+            page = server.receive()
+            print(f"MLflow is at {page}\nPress Ctrl-C to stop it.", flush=True)
             if browser:
-                webbrowser.open(f"http://{HOST}:{port}")
+                webbrowser.open(page)
             server.receive()
     finally:
         server.close(_STOP_SECONDS)

@@ -15,10 +15,9 @@ from filelock import FileLock
 from fusionkit.prediction.mlflow_model import DESCRIPTION, log_model, stores_patients
 from fusionkit.results.folder import SUMMARY, RunFolder, from_cell
 from fusionkit.results.privacy import is_score, shareable_error, shareable_summary
-from fusionkit.results.store import database_file, resolve_uri, uri_from_its_folder
+from fusionkit.results.store import EXPERIMENT, database_file, resolve_uri, uri_from_its_folder
 from fusionkit.storage import digest
 
-EXPERIMENT = "fusionkit"
 MAX_TRIAL_RUNS = 2000
 _LONGEST_KEY, _LONGEST_VALUE = 250, 6000
 _IDENTITY, _PARENT, _HAS_PATIENTS = "fusionkit.run", "mlflow.parentRunId", "fusionkit.patient_data"
@@ -131,8 +130,10 @@ class Store:
         if self.client.get_experiment_by_name(EXPERIMENT) is None:
             # Left alone, MLflow would put artifacts under the working folder of whoever logs first.
             beside = (self.database.parent / "mlflow-artifacts").as_uri() if self.database else None
+            # Otherwise MLflow's pages take it for one about language models.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
             try:
-                self.client.create_experiment(EXPERIMENT, artifact_location=beside)
+                self.client.create_experiment(EXPERIMENT, artifact_location=beside, tags=kind)
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise

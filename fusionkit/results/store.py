@@ -9,6 +9,7 @@ from fusionkit.errors import InputError
 
 # Under the working folder: default output folders and the MLflow store.
 RUNS = Path("runs")
+EXPERIMENT = "fusionkit"
 _SQLITE = "sqlite:///"
 
 

@@ -93,7 +93,11 @@ class TuneClient:
             # Tune would copy cloud credentials to the cluster.
             return {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | _SETTINGS
         # Settings that were meant for some other Ray could name its address, its token or a hook that uploads files.
-        kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_") or _is_limit(name)}
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("RAY_", "TUNE_")) or _is_limit(name)
+        }
         if (gpu := self.resources.gpu) is not None:
             visible = kept.get("CUDA_VISIBLE_DEVICES")
             kept["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)

@@ -61,7 +61,7 @@ def test_two_runs_start_together_on_an_empty_store_and_ui_shows_both(scene):
 
     port = free_port()
     with started([*FUSIONKIT, "ui", "--port", port, "--no-browser"], stdout=subprocess.PIPE, text=True) as ui:
-        assert f"http://127.0.0.1:{port}" in ui.stdout.readline()
+        assert f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs" in ui.stdout.readline()
         query = json.dumps({"experiment_ids": [parent.info.experiment_id]}).encode()
         request = Request(f"http://127.0.0.1:{port}/ajax-api/2.0/mlflow/runs/search", query)
         request.add_header("Content-Type", "application/json")
