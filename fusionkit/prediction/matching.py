@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -84,23 +85,24 @@ class Match:
         if len(values) >= ENOUGH_ROWS:
             lacking |= gaps.all(0) & usual
         if lacking.any() and (lost := self._lost(name, lacking, profile.median[lacking])):
-            culprits = listing(self._weighty(name, lacking, profile.median[None]))
-            message = (
-                f"'{name}' lacks {lacking.sum():,} of the {len(features):,} training features. The model needs some "
-                f"of them ({culprits}), which carry {_percent(lost)} of the effect of '{name}'"
-            )
-            if lost > MOST_LOST:
-                # Other spellings or identifiers are the usual cause, and a few examples show that.
-                unknown = sorted(set(read.features).difference(self.inputs.columns(name)))
-                others = f". It has others that training had not: {listing(unknown, 3)}" if unknown else ""
-                self.doubts.append(f"{message}; the limit is {MOST_LOST:.0%}{others}")
-            else:
-                self.notices.append(f"{message}; they were filled in")
+            self._report_lacking(name, read, lacking, lost)
         expected = usual & ~lacking
         if not profile.is_bag and (sparse := 2 * gaps[:, expected].sum(1) > expected.sum()).any():
             patients = listing(self.cohort.patients[read.present][sparse])
             self.notices.append(f"'{name}': most values are missing, and were filled in, for {patients}")
         return lacking
+
+    def _report_lacking(self, name: str, read: Block, lacking: np.ndarray, lost: float) -> None:
+        features, share = self.inputs.features(name), f"carry {_percent(lost)} of the effect of '{name}'"
+        message = f"'{name}' lacks {lacking.sum():,} of the {len(features):,} training features"
+        if lost <= MOST_LOST:
+            self.notices.append(f"{message} ({listing(compress(features, lacking))}), which {share} and were filled in")
+            return
+        culprits = listing(self._weighty(name, lacking, self.saved.profiles[name].median[None]))
+        # Other spellings or identifiers are the usual cause, and a few examples show that.
+        unknown = sorted(set(read.features).difference(self.inputs.columns(name)))
+        others = f". It has others that training had not: {listing(unknown, 3)}" if unknown else ""
+        self.doubts.append(f"{message} (such as {culprits}), which {share}; the limit is {MOST_LOST:.0%}{others}")
 
     def _relabelled(self, name: str, read: Block) -> set[str]:
         """The categorical columns in which most patients have a label that no training patient had."""
@@ -132,9 +134,10 @@ class Match:
         )[name].values
         if not (lost := self._lost(name, off, moved[:, off])):
             return
-        # A recipe that normalises each patient may undo a change to all features, though not one to some of them.
-        lost = min(lost, self._lost(name, np.ones_like(off), moved))
-        culprits = self._weighty(name, off, moved)
+        if lost > MOST_LOST:
+            # A recipe that normalises each patient may undo a change to all features, though not one to some of them.
+            lost = min(lost, self._lost(name, np.ones_like(off), moved))
+        culprits = self._weighty(name, off, moved) if lost > MOST_LOST else list(compress(features, off))
         column = features.index(culprits[0])
         now, then = values[:, column], profile.quantiles[:, column]
         message = (

@@ -112,7 +112,7 @@ def test_only_needed_features_count(models):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("lose", [lambda t: t.drop(columns="expression0"), lambda t: t.assign(expression0=np.nan)])
 def test_lacking_the_one_feature_that_matters_is_refused(models, name, lose):
-    with pytest.raises(InputError, match=r"'expression' lacks 1 of the 12 .*\(expression0\).*the limit is 20%"):
+    with pytest.raises(InputError, match=r"'expression' lacks 1 of the 12 .*\(such as expression0\).*the limit is 20%"):
         fusionkit.predict(models / name, new_cohort(expression=lose))
     forced = fusionkit.predict(models / name, new_cohort(expression=lose), force=True)
     assert np.isfinite(forced.table["risk"]).all() and "the limit is 20%" in forced.notices[-1]
