@@ -62,13 +62,13 @@ def apply_model(
     saved: SavedModel, cohort: Cohort, times: Sequence[float] | None = None, force: bool = False
 ) -> Prediction:
     """`times` are in the training cohort's unit. With `force`, data that would be refused only cause a notice."""
-    times = _times(saved, times)
+    at = _times(saved, times)
     match = Match(saved, cohort, force)
     predicted, columns = saved.inputs.predict(match.blocks), {"patient_id": match.cohort.patients}
     if saved.curves:
         risk = predicted[SURVIVAL][:, 0]
         columns |= {"risk": risk, "risk_group": np.where(risk > saved.facts.median_risk, "high", "low")}
-        columns |= zip((f"survival_{time:.10g}" for time in times), saved.curves.survival(risk, times).T, strict=True)
+        columns |= zip((f"survival_{time:.10g}" for time in at), saved.curves.survival(risk, at).T, strict=True)
     for target in (target for target in predicted if target != SURVIVAL):
         named = target_columns(predicted[target], saved.model.classes(target), saved.facts.labels.get(target))
         columns |= {f"{target}_{name}": values for name, values in named.items()}
@@ -87,7 +87,7 @@ def _times(saved: SavedModel, times: Sequence[float] | None) -> np.ndarray:
     last, unit = saved.curves.hazard.times[-1], saved.facts.unit
     if times is None:
         year = conversion("years", unit)
-        usual = [round(years * year) for years in _USUAL_YEARS if year and round(years * year) <= last]
+        usual: list[float] = [round(years * year) for years in _USUAL_YEARS if year and round(years * year) <= last]
         return np.array(usual or [min(saved.facts.horizon, last)], float)
     for time in times:
         if not 0 <= time <= last:

@@ -17,7 +17,7 @@ from fusionkit.prediction.scale import ENOUGH_ROWS, off_scale
 # correlation of about 0.9 with the whole.
 MOST_LOST = 0.2
 _MADE_UP_PATIENTS = 128
-_WAYS_OUT = "to predict without an input, leave it out of the cohort; to use the data as they are, add --force"
+_WAYS_OUT = "to predict without an input, leave it out of the cohort; `fusionkit predict --force` uses data as they are"
 
 
 class Match:

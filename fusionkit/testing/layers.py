@@ -134,7 +134,7 @@ class LayerContract(Contract):
             return torch.func.functional_call(members[0], tensors, (batch,))
 
         try:
-            tensors = torch.func.stack_module_state(members)  # type: ignore[arg-type]
+            tensors = torch.func.stack_module_state(members)
             stacked = torch.func.vmap(call, randomness="different")(
                 tensors, map_batch(lambda value: torch.stack([value, value]), self.batch)
             )

@@ -23,7 +23,7 @@ def sample_patients(
     stage = np.digitize(severity + random.normal(size=patients), [-1, 0, 1]) + 1.0
     for name in INPUTS:
         sizes = random.integers(1, 7, patients) if bags else np.ones(patients, int)
-        factors = np.column_stack([severity, np.zeros(patients)]) + [0.3, 1] * random.normal(size=(patients, 2))
+        factors = np.column_stack([severity, np.zeros(patients)]) + random.normal(0, [0.3, 1], (patients, 2))
         values = factors.repeat(WIDTH // 2, axis=1).repeat(sizes, axis=0)
         values = 0.9 * values + 0.4 * random.normal(size=values.shape)
         values = (20 + 4 * values).round().clip(1) if counts else values
