@@ -10,7 +10,7 @@ from typing import Any
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.cohort.joining import Loader
 from fusionkit.cohort.modalities import Trained
-from fusionkit.cohort.spec import CLINICAL, COHORT_FILE, CohortSpec, NewCohortSpec
+from fusionkit.cohort.spec import CLINICAL, COHORT_FILE, CohortSpec, NewCohortSpec, user_path
 from fusionkit.cohort.tables import TableSource
 from fusionkit.documents import Document, read_document
 from fusionkit.errors import InputError, Problems, listing
@@ -39,7 +39,7 @@ def load_cohort(
     if isinstance(data, Mapping):
         document, name = Document("cohort", dict(data)), "cohort"
     else:
-        path = folder / Path(data).expanduser()
+        path = folder / user_path(data)
         if path.is_dir() and not (path / COHORT_FILE).exists():
             raise InputError(f"{path}: has no {COHORT_FILE}; `fusionkit init {path}` writes one")
         path = path / COHORT_FILE if path.is_dir() else path

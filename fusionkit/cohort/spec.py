@@ -1,6 +1,8 @@
 """The keys of a cohort file."""
 
 from os import PathLike, fspath
+from os.path import expanduser
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pandas as pd
@@ -13,9 +15,14 @@ CLINICAL = "clinical"
 def _source(value: Any) -> str | pd.DataFrame:
     if isinstance(value, pd.DataFrame):
         return value
-    if isinstance(value, str | PathLike):
+    if isinstance(value, str | PathLike) and "\0" not in fspath(value):
         return fspath(value)
     raise ValueError(f"should be a file name, not {value!r:.60}")
+
+
+def user_path(path: str | PathLike[str]) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, this takes a name such as `~old.csv`."""
+    return Path(expanduser(path))  # noqa: PTH111
 
 
 def _file_alone(value: Any) -> Any:

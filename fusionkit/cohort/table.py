@@ -128,14 +128,25 @@ def label(frame: pd.DataFrame, name: str, id_column: str | None) -> Table:
     else:
         if _starts_with_row_numbers(frame) and id_column != frame.columns[0]:
             del frame[frame.columns[0]]
+        guessed = id_column is None
         id_column = _default_id(frame) if id_column is None else find_column(frame.columns, id_column, name)
         ids = frame.pop(id_column)
+        if guessed and lines is None and ids.dtype.kind in "iuf" and not ID_COLUMN.fullmatch(loose_name(id_column)):
+            _refuse_numbered_index(frame.index, name, id_column)
         if ids.dtype.kind == "f" and (ids.dropna() % 1 != 0).any():
             raise InputError(f"{name}: column '{id_column}' holds measurements, not patient IDs; name theirs with `id`")
     for column in [column for column in frame.columns if column[:2] in ("", " #") or column.startswith("Unnamed: ")]:
         if frame[column].isin(["", np.nan]).all():
             del frame[column]
     return Table(name, frame, id_texts(ids), lines, id_column=id_column)
+
+
+def _refuse_numbered_index(index: pd.Index, table: str, column: str) -> None:
+    """Numbers in a nameless index are IDs, or what a filter left of the row numbers."""
+    if not index.equals(pd.RangeIndex(len(index))):
+        raise InputError(
+            f"{table}: the IDs may be its index or its column '{column}'. Give the index a name, or add `id: {column}`"
+        )
 
 
 def _default_id(frame: pd.DataFrame) -> str:

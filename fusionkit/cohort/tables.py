@@ -3,13 +3,14 @@
 import json
 import re
 from dataclasses import replace
+from os.path import realpath
 from pathlib import Path
 
 import numpy as np
 
 from fusionkit.cohort.archives import Archives
 from fusionkit.cohort.samples import tissue_column, with_loose_ids, without_image_suffix
-from fusionkit.cohort.spec import ColumnSpec, ModalitySpec, TableSpec
+from fusionkit.cohort.spec import ColumnSpec, ModalitySpec, TableSpec, user_path
 from fusionkit.cohort.table import Table, label
 from fusionkit.cohort.words import column_words, id_texts, plain, whole
 from fusionkit.documents import Document
@@ -31,7 +32,7 @@ class TableSource:
 
     def identity(self, spec: TableSpec) -> str:
         """Equal for two entries that name one DataFrame, or one part of one file."""
-        file = str(self._path(spec).resolve()) if isinstance(spec.file, str) else id(spec.file)
+        file = realpath(self._path(spec)) if isinstance(spec.file, str) else id(spec.file)
         return json.dumps([file, spec.options], default=str, sort_keys=True)
 
     def table(self, spec: TableSpec, role: str, *, may_be_empty: bool = False) -> Table:
@@ -54,7 +55,7 @@ class TableSource:
         return next((reader for reader in readers if reader.accepts(path)), None)
 
     def _path(self, spec: TableSpec) -> Path:
-        return self.folder / Path(spec.file).expanduser()
+        return self.folder / user_path(spec.file)
 
     def _from_file(self, spec: TableSpec) -> Table:
         name = str(self._path(spec))

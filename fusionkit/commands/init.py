@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from fusionkit.cohort.joining import Loader
-from fusionkit.cohort.spec import COHORT_FILE, CohortSpec
+from fusionkit.cohort.spec import COHORT_FILE, CohortSpec, user_path
 from fusionkit.cohort.tables import TableSource
 from fusionkit.discovery.choosing import propose
 from fusionkit.discovery.survey import Survey
@@ -80,5 +80,5 @@ def init(
 
 def _absolute(path: str | PathLike[str]) -> Path:
     """Links stay as they are, so that a folder of links is described by its own names."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     return path.resolve() if ".." in path.parts else path.absolute()

@@ -108,6 +108,8 @@ def _anchor(candidate: Candidate, survey: Survey, clinical: Clinical) -> _Anchor
     source, found = survey.source, []
     if not (endpoints := clinical[candidate]):
         return None
+    # With no measurements, the other clinical tables say which patients the study is about.
+    inputs = [c for c in survey.usable() if c not in clinical] or [c for c in clinical if c is not candidate]
     for keys in id_choices(candidate.table(source)):
         try:
             table = candidate.table(source, **keys)
@@ -115,10 +117,10 @@ def _anchor(candidate: Candidate, survey: Survey, clinical: Clinical) -> _Anchor
             continue
         roster = Roster(patients_of(table))
         links = link_all(survey.usable(), roster, source, {candidate: keys}, table.samples)
-        tables = (other.table(source, **links[other]) for other in links if other not in clinical)
+        tables = (other.table(source, **links[other]) for other in links if other in inputs)
         measured = set().union(*(patients_in(other, roster, table.samples) for other in tables))
         found.append(_Anchor(candidate, endpoints, roster, links, measured))
-        if measured or len(clinical) == len(survey.usable()):
+        if measured or not inputs:
             return found[-1]
     return next(iter(found), None)
 
@@ -162,7 +164,7 @@ def _add_filters(entry: Entry, anchor: _Anchor, table: Table) -> None:
         wanted = sorted(set(cancers[is_measured]))
         if wanted and all(column_words(table.cells[column])[is_measured]) and np.isin(cancers, wanted).mean() < 0.5:
             entry.keys["where"] = {column: wanted}
-            entry.notes.append(f"Only {listing(wanted)} have measurements.")
+            entry.notes.append(f"The other tables cover only {listing(wanted)}.")
             break
     unfit = {column: [value] for column, value in anchor.candidate.offer.leave_out.items() if column in table.cells}
     # Where rows are known samples, the normal ones are told apart without help.

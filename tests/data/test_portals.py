@@ -109,6 +109,18 @@ def test_z_scores_do_not_repeat_their_values(tmp_path):
     assert set(initialised(tmp_path).modalities) == {"expression", "mutation"}
 
 
+def test_cbioportal_without_its_meta_files(tmp_path):
+    files.cbioportal_study(tmp_path)
+    for file in tmp_path.glob("meta_*"):
+        file.unlink()
+    shutil.copy(shutil.move("values.txt", "data_mrna.txt"), "data_mrna_zscores_ref_all_samples.txt")
+    write("data_timeline_labs.txt", files.tsv({"PATIENT_ID": PATIENTS, "START_DATE": AGE}))
+    write("data_cna_hg19.seg", files.tsv({"ID": PATIENTS, "seg.mean": AGE}))
+    cohort = initialised(tmp_path)
+    assert cohort.modalities == ("mrna", "mutation")
+    assert_holds(cohort, EXPRESSION, "mrna")
+
+
 @pytest.mark.parametrize("time", ["OS.time", "_OS"])
 def test_xena(time, tmp_path):
     files.xena_download(tmp_path, time)
@@ -180,6 +192,13 @@ def test_tcga_cdr(tmp_path):
         "Redaction is Redacted": 1,
         "no value in column 'OS.time' of cdr.xlsx": 1,
     }
+
+
+def test_tcga_cdr_beside_clinical_tables_alone(tmp_path):
+    files.cdr_workbook(tmp_path)
+    (tmp_path / "expression.csv").unlink()
+    write("clinical.csv", CLINICAL[["age"]].to_csv())
+    assert set(initialised(tmp_path).patients) == set(PATIENTS)
 
 
 def test_geo(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from data.files import (
     CLINICAL,
     COUNT,
+    COUNTS,
     EXPRESSION,
     GENES,
     PATIENTS,
@@ -62,6 +63,7 @@ def test_every_format_gives_the_same_hash():
         write("x.csv.gz", EXPRESSION.to_csv()),
         write("x.tsv.bz2", bz2.compress(FORMS["tabs"](EXPRESSION).encode())),
     ]
+    files.append(write("text.xls", FORMS["tabs"](EXPRESSION)))
     frames = [EXPRESSION[::-1], EXPRESSION.T, EXPRESSION.reset_index(), EXPRESSION.astype("Float64")]
     expected = with_modality(EXPRESSION).hashes
     for source in ["index.parquet", "column.parquet", "x.xlsx", *files, *frames]:
@@ -80,6 +82,19 @@ def test_ids_that_differ_only_in_spelling_stay_apart():
     ids = ["01", "1", "a", "b"]
     outcome, values = CLINICAL[:4].set_axis(ids), EXPRESSION[:4].set_axis(ids)
     assert_holds(load({"outcome": outcome, "modalities": {"x": values[::-1]}}), values)
+
+
+def test_numbers_in_a_nameless_index_may_not_be_ids():
+    outcome, counts = CLINICAL.set_axis(pd.RangeIndex(100, 140, name="id")), COUNTS.set_axis(range(100, 140))
+    with pytest.raises(InputError, match="the IDs may be its index or its column 'TP53'"):
+        load({"outcome": outcome, "modalities": {"x": counts}})
+    assert_holds(load({"outcome": outcome, "modalities": {"x": counts.rename_axis("id")}}), counts.rename(index=str))
+
+
+@pytest.mark.parametrize("name", ["~nobody/x.csv", "a\0b", "a" * 5000, ""], ids=["tilde", "null", "long", "empty"])
+def test_an_odd_file_name_is_a_mistake(name):
+    with pytest.raises(InputError):
+        with_modality(name)
 
 
 def test_repeated_and_blank_gene_symbols_are_all_kept():

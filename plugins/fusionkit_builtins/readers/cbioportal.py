@@ -17,6 +17,8 @@ _KINDS = {
 }
 _MATRIX_IDS = ("hugo_symbol", "entrez_gene_id", "composite.element.ref", "entity_stable_id")
 _NOT_MATRICES = ("SEG", "SV", "FUSION", "TIMELINE", "GENE_PANEL_MATRIX", "GISTIC", "Q-VALUE")
+# The same files by their usual names, for a study that came without its meta files.
+_RECORDS = re.compile(r"data_(sv|fusions|(timeline|resource|gene_panel|gistic_genes|mutsig).*)\.txt|.*\.seg")
 
 
 class CBioPortal(Reader):
@@ -32,8 +34,9 @@ class CBioPortal(Reader):
     @classmethod
     def accepts(cls, path: Path) -> bool:
         header = header_of(path)
-        is_known = header[0].casefold() in _MATRIX_IDS or ("PATIENT_ID" in header and "data_clinical" in path.name)
-        return (len(header) > 1 and is_known) or _is_meta(path) or (path.is_file() and bool(meta_of(path)))
+        is_known = header[0].casefold() in _MATRIX_IDS or ("PATIENT_ID" in header and path.match("data_*clinical*"))
+        is_named = path.is_file() and bool(_RECORDS.fullmatch(path.name) or meta_of(path))
+        return (len(header) > 1 and is_known) or is_named or _is_meta(path)
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
@@ -41,10 +44,8 @@ class CBioPortal(Reader):
             return []
         meta = meta_of(path)
         alteration, datatype = meta.get("genetic_alteration_type", ""), meta.get("datatype", "")
-        if datatype in _NOT_MATRICES or "timeline" in path.name:
-            return [
-                cls.Offer(unfit=f"holds {datatype or 'TIMELINE'} records, not one value for each patient and feature")
-            ]
+        if datatype in _NOT_MATRICES or _RECORDS.fullmatch(path.name):
+            return [cls.Offer(unfit="holds records, not one value for each patient and feature")]
         kind = _KINDS.get(meta.get("generic_assay_type", alteration), "")
         kind = "clinical" if "PATIENT_ID" in header_of(path) else "mirna" if "mirna" in path.name.casefold() else kind
         return [cls.Offer(kind, unfit=_unfit(path, meta, kind))]
@@ -87,7 +88,8 @@ def _unfit(path: Path, meta: dict[str, str], kind: str) -> str:
         # Plain values come first: z-scores were scaled with the help of future test patients.
         if (best := min(alike, key=lambda other: other.get("datatype") == "Z-SCORE")["data_filename"]) != path.name:
             return f"repeats {best} as z-scores"
-    return ""
+    plain = path.with_name(re.sub(r"(?i)_zscores.*", ".txt", path.name))
+    return f"repeats {plain.name} as z-scores" if plain != path and plain.is_file() else ""
 
 
 def _widened(long: pd.DataFrame) -> pd.DataFrame:

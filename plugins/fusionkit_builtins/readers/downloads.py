@@ -42,7 +42,7 @@ def owners_from_json(path: Path) -> Owners:
         cases = dict(zip(table.get("case_id", table.get("cases.case_id")), table[column], strict=True))
     owners = {}
     for record in json.loads(b"".join(read_lines(path))):
-        entity = [*record.get("associated_entities", []), *record.get("cases", []), {}][0]
+        entity: dict[str, str] = [*record.get("associated_entities", []), *record.get("cases", []), {}][0]
         aliquot = entity.get("entity_submitter_id")
         if patient := cases.get(entity.get("case_id")) or entity.get("submitter_id") or aliquot:
             owners[record["file_name"]] = aliquot or patient, Reader.Sample(patient)

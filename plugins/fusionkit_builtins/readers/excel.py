@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fusionkit import InputError, Reader
 from fusionkit_builtins.readers.layout import SAMPLE_ROWS, find_header
-from fusionkit_builtins.readers.text import text_table
+from fusionkit_builtins.readers.text import first_lines, text_table
 
 MAX_CELLS = 50_000_000
 _CDR = "TCGA-CDR"
@@ -31,7 +31,9 @@ class Excel(Reader):
 
     @classmethod
     def accepts(cls, path: Path) -> bool:
-        return path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
+        # Sequencing providers name tab-separated text .xls, so that it opens in Excel.
+        is_text = path.suffix.lower() == ".xls" and "".join(first_lines(path)[:1]).replace("\t", "").isprintable()
+        return path.suffix.lower() in (".xlsx", ".xlsm", ".xls") and not is_text
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:

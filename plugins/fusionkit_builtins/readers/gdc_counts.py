@@ -56,7 +56,8 @@ class GdcCounts(Reader):
 
     @classmethod
     def offers(cls, path: Path) -> list[Reader.Offer]:
-        found, offers = _files(path), {}
+        found = _files(path)
+        offers: dict[str, Reader.Offer] = {}
         files = [file for files in found.values() for file in files]
         covers = (*files, *{file.parent for file in files}, *files_in(path, _RECORDS))
         for name in found:

@@ -27,7 +27,7 @@ def meta_of(path: Path) -> dict[str, str]:
 def study_samples(folder: Path) -> dict[str, Reader.Sample]:
     """The samples in the study's sample file, which need not be there."""
     named = [folder / name for name, meta in meta_files(folder).items() if meta.get("datatype") == "SAMPLE_ATTRIBUTES"]
-    for path in [*named, *sorted(folder.glob("data_clinical_sample*")), folder / "data_clinical.txt"]:
+    for path in [*named, *sorted(folder.glob("data_*clinical*_sample*")), folder / "data_clinical.txt"]:
         if path.is_file() and path.parent == folder:
             table = sibling_table(path, ["SAMPLE_ID", "PATIENT_ID", "SAMPLE_TYPE"])
             if {"SAMPLE_ID", "PATIENT_ID"} <= set(table):
