@@ -1,12 +1,13 @@
-"""Any recipe gives a sound result or a clear error. They are made from the registry, to cover every operator."""
+"""Any recipe gives a sound result or a clear error. They are made from the registry, to cover every operator.
 
-import itertools
+A seed fixes each recipe. Hypothesis's examples would change with the modules that other tests have imported.
+"""
+
 import json
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 from sksurv.metrics import concordance_index_censored
 
 import fusionkit
@@ -18,98 +19,84 @@ from helpers import quick_run, simulated_cohort
 REGISTRY = Registry.installed()
 COHORT = simulated_cohort(60, {"expression": 6, "pathology": 4}, absent=0.15)
 # Options that only cost time are kept small.
-EFFORT = {"trees": 5, "rounds": 5, "width": 4, "rank": 2, "widths": [4], "top": 3}
-FOLDERS = itertools.count()
+EFFORT = {"trees": 5, "rounds": 5, "width": 4, "rank": 2, "widths": [4], "top": 3, "trees_per_draw": 2, "folds": 2}
+TRAIN = {
+    "batch_size": 29,
+    "patience": 1,
+    "modality_dropout": 0.5,
+    "ensemble": 2,
+    "learning_rate": {"loguniform": [1e-4, 1.0]},
+}
 
 
-def seeded(examples):
-    """A failure is not shrunk, which would take minutes."""
-    quick = {"phases": [Phase.generate], "deadline": None, "suppress_health_check": HealthCheck}
-    return settings(max_examples=examples, derandomize=True, database=None, **quick)
-
-
-def values_for(schema):
-    """Values near those that an option's JSON schema allows."""
+def value_for(random, schema):
+    """A value near those that an option's JSON schema allows."""
     if "anyOf" in schema:
-        return st.one_of([values_for(each) for each in schema["anyOf"]])
-    if "enum" in schema:
-        return st.sampled_from(schema["enum"])
+        return value_for(random, random.choice(schema["anyOf"]))
     if schema.get("type") == "array":
-        return st.lists(values_for(schema.get("items", {})), min_size=1, max_size=2)
+        return [value_for(random, schema.get("items", {})) for _ in range(random.randint(1, 2))]
     least = schema.get("minimum", schema.get("exclusiveMinimum", 0) + 1)
     by_type = {"boolean": [True, False], "integer": [int(least), int(least) + 1, 4], "number": [0.01, 0.5, 0.9]}
-    return st.sampled_from(by_type.get(schema.get("type"), [None]))
+    return random.choice(schema.get("enum") or by_type.get(schema.get("type"), [None]))
 
 
-@st.composite
-def nodes(draw, verb, inputs):
-    name, operator = draw(st.sampled_from(sorted(REGISTRY.operators[VERBS[verb]].items())))
+def node(random, verb, inputs):
+    name, operator = random.choice(sorted(REGISTRY.operators[VERBS[verb]].items()))
     known = operator.Options.model_json_schema().get("properties", {})
     options = {key: value for key, value in EFFORT.items() if key in known}
-    for key in draw(st.lists(st.sampled_from(sorted(known)), max_size=2)) if known else []:
-        values = values_for(known[key])
-        options[key] = draw(st.one_of(values, values, st.fixed_dictionaries({"choice": st.tuples(values, values)})))
+    for key in random.choices(sorted(known), k=random.randint(0, 2)) if known else []:
+        values = [value_for(random, known[key]) for _ in range(2)]
+        options[key] = {"choice": values} if random.random() < 0.15 else values[0]
     return {verb: name, "inputs": inputs, "with": options}
 
 
-@st.composite
-def graphs(draw, depth=0):
-    graph, last = {}, draw(st.sampled_from(["modalities", "expression", ["modalities", "clinical"]]))
-    ending = draw(st.sampled_from(["fit", "head", "stack"][: 3 - depth]))
-    verbs = draw(st.lists(st.sampled_from(["transform", "select"]), max_size=2))
+def graph(random, endings=("fit", "head", "stack")):
+    nodes, last = {}, random.choice(["modalities", "expression", ["modalities", "clinical"]])
+    ending, verbs = random.choice(endings), random.choices(["transform", "select"], k=random.randint(0, 2))
     for number, verb in enumerate(verbs + (["encode", "fuse", "head"] if ending == "head" else [])):
-        graph[f"n{number}"], last = draw(nodes(verb, last)), f"n{number}"
+        nodes[f"n{number}"], last = node(random, verb, last), f"n{number}"
     if ending == "stack":
-        graph["members"] = {"graph": draw(graphs(1)), "inputs": last, "each": True, "train": {"epochs": 2}}
+        nodes["members"] = {"graph": graph(random, endings[:2]), "inputs": last, "each": True, "train": {"epochs": 2}}
         last = "members"
-    return graph if ending == "head" else graph | {"risk": draw(nodes("fit", last))}
+    return nodes if ending == "head" else nodes | {"risk": node(random, "fit", last)}
 
 
-TRAINS = st.fixed_dictionaries(
-    {"epochs": st.just(2)},
-    optional={
-        "batch_size": st.sampled_from([2, 7, 29]),
-        "patience": st.just(1),
-        "modality_dropout": st.just(0.5),
-        "ensemble": st.just(2),
-        "learning_rate": st.just({"loguniform": [1e-4, 1.0]}),
-    },
-)
+def finishes_soundly(seed):
+    """False if the recipe is refused with a message."""
+    random = Random(seed)
+    train = {"epochs": 2} | {key: value for key, value in TRAIN.items() if random.random() < 0.3}
+    recipe = {"model": graph(random), "train": train, "evaluate": {"folds": 2, "inner_folds": 2}}
+    print(seed, recipe)
+    try:
+        run = quick_run(recipe | {"search": {"trials": 2}}, data=COHORT, out=f"out{seed}", registry=REGISTRY)
+    except InputError as error:
+        assert "model" in str(error) and "Error" not in str(error)
+        return False
+    assert not [error for error in run.trials["error"].dropna() if "Error" in error or "Warning" in error]
+    predictions = run.predictions.query("model == 'model'")
+    assert len(predictions) == 60 and np.isfinite(predictions["risk"]).all()
+    folds = [fold for _, fold in predictions.groupby("fold")]
+    expected = [concordance_index_censored(fold["event"] == 1, fold["time"], fold["risk"])[0] for fold in folds]
+    assert run.summary["models"]["model"]["c_index"]["mean"] == pytest.approx(np.mean(expected))
+    return True
 
 
 @pytest.mark.filterwarnings("ignore:Initializing zero-element tensors")
 def test_a_generated_graph_gives_scores_that_its_predictions_bear_out():
-    finished = []
-
-    @seeded(80)
-    @given(graphs(), TRAINS)
-    def holds(graph, train):
-        recipe = {"model": graph, "train": train, "evaluate": {"folds": 2, "inner_folds": 2}, "search": {"trials": 2}}
-        try:
-            run = quick_run(recipe, data=COHORT, out=f"out{next(FOLDERS)}", registry=REGISTRY)
-        except InputError as error:
-            assert "model" in str(error) and "Error" not in str(error)
-            return
-        assert not [error for error in run.trials["error"].dropna() if "Error" in error]
-        predictions = run.predictions.query("model == 'model'")
-        assert len(predictions) == 60 and np.isfinite(predictions["risk"]).all()
-        folds = [fold for _, fold in predictions.groupby("fold")]
-        expected = [concordance_index_censored(fold["event"] == 1, fold["time"], fold["risk"])[0] for fold in folds]
-        assert run.summary["models"]["model"]["c_index"]["mean"] == pytest.approx(np.mean(expected))
-        finished.append(run)
-
-    holds()
-    assert len(finished) >= 15
+    assert sum(map(finishes_soundly, range(100))) >= 15
 
 
-WORDS = st.sampled_from(
-    [*VERBS, "graph", "inputs", "with", "each", "only", "train", "output", "model", "extends", "data", "evaluate"]
-) | st.sampled_from(["choice", "uniform", "randint", "modalities", "clinical", "risk", "cox", "", ".", "a.b", "?", "0"])
-JUNK = st.recursive(
-    st.one_of(WORDS, st.none(), st.booleans(), st.integers(-1, 3), st.sampled_from([0.5, np.nan, np.inf, 10**18])),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
-    max_leaves=4,
-)
+WORDS = [*VERBS, "graph", "inputs", "with", "each", "only", "train", "output", "model", "extends", "data", "evaluate"]
+WORDS += ["choice", "uniform", "randint", "modalities", "clinical", "risk", "cox", "", ".", "a.b", "?", "0"]
+SCALARS = [None, True, False, -1, 0, 1, 3, 0.5, np.nan, np.inf, 10**18]
+
+
+def junk(random, depth=2):
+    shape = random.choice([str, float, list, dict] if depth else [str, float])
+    if shape in (str, float):
+        return random.choice(WORDS if shape is str else SCALARS)
+    items = [junk(random, depth - 1) for _ in range(random.randint(0, 2))]
+    return items if shape is list else {random.choice(WORDS): item for item in items}
 
 
 def places(value):
@@ -119,31 +106,35 @@ def places(value):
             yield from places(item)
 
 
-@seeded(300)
-@given(st.sampled_from(sorted(REGISTRY.recipes)), st.data())
-def test_a_damaged_recipe_is_accepted_or_refused_with_a_message(name, data):
-    recipe = read_document(REGISTRY.recipes[name]).data
-    found = list(places(recipe))
-    parent, key = found[data.draw(st.integers(0, len(found) - 1))]
-    if isinstance(parent, dict) and data.draw(st.booleans()):
-        key = data.draw(WORDS)
-    parent[key] = data.draw(JUNK)
+def is_accepted_though_damaged(seed):
+    random = Random(seed)
+    recipe = read_document(REGISTRY.recipes[random.choice(sorted(REGISTRY.recipes))]).data
+    parent, key = random.choice(list(places(recipe)))
+    parent[random.choice(WORDS) if isinstance(parent, dict) and random.random() < 0.5 else key] = junk(random)
+    print(seed, recipe)
     try:
         assert fusionkit.check(recipe, data=COHORT, registry=REGISTRY).models["model"]["fits"] > 1
     except InputError as error:
         assert all(problem and "Traceback" not in problem for problem in error.args)
+        return False
+    return True
+
+
+def test_a_damaged_recipe_is_accepted_or_refused_with_a_message():
+    assert 0 < sum(map(is_accepted_though_damaged, range(300))) < 100
 
 
 PIECES = ["a", "1", "0x", "0o", "_", ".", "-", "- ", ": ", "? ", "\n", " ", ",", "&a ", "*a", "<<", "=", "~", "|", "#"]
 PIECES += [*"[]{}\"'\\%\t\0", "!!int ", "!!float ", "!!map ", "!!str ", "!!seq ", "!x ", "---", "%YAML 1.1\n"]
 
 
-@seeded(600)
-@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
-def test_any_text_is_plain_data_or_refused_with_its_name(text):
-    try:
-        data = parse_document(text, "some.yaml").data
-    except InputError as error:
-        assert str(error).startswith("some.yaml")
-    else:
-        assert json.loads(json.dumps(data)) == data
+def test_any_text_is_plain_data_or_refused_with_its_name():
+    random = Random(0)
+    for _ in range(5000):
+        text = "".join(random.choices(PIECES, k=random.randint(0, 8)))
+        try:
+            data = parse_document(text, "some.yaml").data
+        except InputError as error:
+            assert str(error).startswith("some.yaml"), text
+        else:
+            assert json.loads(json.dumps(data)) == data, text
