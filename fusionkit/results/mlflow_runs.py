@@ -207,7 +207,16 @@ def _metrics(summary: Mapping[str, Any]) -> Metrics:
                 if is_score(score):
                     metrics.append((f"{prefix}.{metric}", score["mean"], 0))
                     metrics += [(f"{prefix}.{metric}.split", value, i) for i, value in enumerate(score["per_split"])]
+        metrics += [(f"{name}.{key}", value, 0) for key, value in _further_scores(model)]
     return metrics
+
+
+def _further_scores(model: Mapping[str, Any]) -> Iterator[tuple[str, float | None]]:
+    yield "shuffled.c_index", model.get("shuffled", {}).get("mean")
+    for modality, gain in model.get("contributions", {}).items():
+        yield f"gain_from.{modality}", gain["mean"]
+    for cohort, scores in model.get("external", {}).items():
+        yield from ((f"external.{cohort}.{key}", value) for key, value in scores.items() if isinstance(value, float))
 
 
 def _key(name: str) -> str:

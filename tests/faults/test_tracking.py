@@ -27,8 +27,10 @@ from faults.rig import (
 
 import fusionkit
 from fusionkit.cli.main import main
-from fusionkit.results.mlflow_runs import MAX_TRIAL_RUNS, _trials
+from fusionkit.results.mlflow_runs import MAX_TRIAL_RUNS, _metrics, _trials
+from fusionkit.results.privacy import shareable_summary
 from fusionkit.results.store import resolve_uri, without_password
+from helpers import simulated_cohort, write_cohort
 
 STORE = Path("runs/mlflow.db")
 
@@ -140,6 +142,20 @@ def test_a_server_that_is_down_loses_nothing_and_one_that_is_up_gets_patients_on
 def answers(uri):
     with suppress(OSError):
         return fetch(f"{uri}/health")
+
+
+def test_controls_and_external_scores_become_metrics_and_name_no_patient(scene):
+    other = write_cohort(Path("other"), simulated_cohort(40, {"expression": 3, "pathology": 2}, seed=1))
+    for path in other.glob("*.csv"):
+        path.write_text(path.read_text().replace("P000", "Q000"))
+    summary = scene.run(contributions=True, shuffled=1, external=other).summary
+    model, metrics = summary["models"]["model"], {name: value for name, value, _ in _metrics(summary)}
+    assert metrics["model.gain_from.expression"] == model["contributions"]["expression"]["mean"]
+    assert metrics["model.shuffled.c_index"] == model["shuffled"]["mean"]
+    assert metrics["model.external.other.c_index"] == model["external"]["other"]["c_index"]
+    model["external"]["other"]["notices"].append("most values are missing for Q00001")
+    shared = json.dumps(shareable_summary(summary))
+    assert "per_shuffle" in shared and "P000" not in shared and "Q000" not in shared
 
 
 def test_of_too_many_trials_the_chosen_and_the_failed_are_logged():
