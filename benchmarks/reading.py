@@ -34,17 +34,11 @@ def write_files(folder: Path) -> None:
 
 
 def _cost(read: Callable[..., object]) -> tuple[float, float]:
-    """Seconds, and the GiB by which the process's peak memory grew."""
+    """Seconds, and the process's peak GiB by Linux's own record: `getrusage` would count the parent's too."""
     if getattr(read, "func", None) is load_cohort:
         read = partial(read, Registry.installed())
-    before = _peak()
     seconds, _ = timed(read)
-    return seconds, _peak() - before
-
-
-def _peak() -> float:
-    """Linux's own record: `getrusage` would count the parent's peak too."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**20
+    return seconds, int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**20
 
 
 def _apart(work: Callable, argument: object):
@@ -61,8 +55,9 @@ def measure() -> list[Row]:
             seconds, memory = _apart(_cost, partial(load_cohort, keys))
             peer_seconds, peer_memory = _apart(_cost, partial(peer, folder / file))
             work = f"Loading {PATIENTS:,} x {FEATURES:,} from {_LAYOUTS[file]}"
-            remark = f"peak memory {memory:.2f} GiB, peer {peer_memory:.2f}"
-            rows.append(Row(work, seconds, f"pandas.{peer.__name__}", peer_seconds, remark=remark))
+            remark = f"Ours includes joining and checking. The peer peaks at {peer_memory:.1f} GiB"
+            rows.append(Row(work, seconds, f"pandas.{peer.__name__}", peer_seconds, remark=remark, gibibytes=memory))
     if (brca := DATA / "cohorts" / "tcga-brca").is_dir():
-        rows.append(Row("Loading tcga-brca", _apart(_cost, partial(load_cohort, brca))[0]))
+        seconds, memory = _apart(_cost, partial(load_cohort, brca))
+        rows.append(Row("Loading tcga-brca", seconds, gibibytes=memory))
     return rows
