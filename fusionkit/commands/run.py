@@ -94,7 +94,7 @@ def run(
         launcher = held.enter_context(closing(Launcher(Resources.find(workers, device, address), loaded, display.warn)))
         study = prepare_study(loaded, registry, data, folds, seed)
         study.add_controls(contributions, shuffled)
-        externals = list(load_externals(external if isinstance(external, list | tuple) else [external], study))
+        externals = list(load_externals(external, study))
         extras = Extras(report, sets, contributions, shuffled, externals)
         key = digest([study.model_keys[name] for name in study.models])
         folder = RunFolder(Path(out).expanduser() if out else _default_out(study, key))

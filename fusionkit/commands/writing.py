@@ -36,7 +36,7 @@ class Extras:
             self.report and self.gene_sets and digest({name: sorted(genes) for name, genes in self.gene_sets.items()})
         )
         external = self.externals and digest([[each.name, each.cohort.hashes] for each in self.externals])
-        asked = {"report": self.report, "gene_sets": gene_sets, "external": external}
+        asked: dict[str, Any] = {"report": self.report, "gene_sets": gene_sets, "external": external}
         asked |= {"contributions": self.contributions, "shuffled": self.shuffled}
         return {name: value for name, value in asked.items() if value}
 

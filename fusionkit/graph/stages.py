@@ -30,7 +30,7 @@ def fit_step(step: Step, wires: Blocks, training: Training) -> State:
                 raise InputError(f"no training patient of one split has '{name}'")
             given, training = block.only_present(), training.take(np.flatnonzero(block.present))
         if step.kind == "selector":
-            scores = operator.score(given, training)
+            scores: Any = operator.score(given, training) if operator.joint or given.width else np.zeros(0)
             scores = scores if operator.joint else {name: scores}
             return {"selected": {name: _top(scores[name], block, step.options.top) for name, block in blocks.items()}}
         state = operator.fit(given, training)

@@ -35,11 +35,12 @@ class External:
         return scores, outcomes.merge(prediction.table[["patient_id", "risk"]])
 
 
-def load_externals(sources: Sequence[Data], study: Study) -> Iterator[External]:
+def load_externals(sources: Data | Sequence[Data], study: Study) -> Iterator[External]:
     """Refuses, before any fitting, a cohort that could not validate the study's models."""
     registry, names = study.recipes[study.models[0]].registry, set()
     trained = {patient.casefold() for patient in study.cohort.patients}
-    for number, data in enumerate(sources, 1):
+    listed: Sequence[Data] = [sources] if isinstance(sources, str) or not isinstance(sources, Sequence) else sources
+    for number, data in enumerate(listed, 1):
         cohort = load_cohort(data, registry)
         external = External(f"{cohort.name} {number}" if cohort.name in names else cohort.name, data, cohort, registry)
         names.add(external.name)

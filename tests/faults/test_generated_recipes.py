@@ -82,8 +82,7 @@ def finishes_soundly(seed):
 
 
 def test_a_generated_graph_gives_scores_that_its_predictions_bear_out():
-    # Seed 22 hands `rsf` an input with no features, which it cannot take yet.
-    assert sum(finishes_soundly(seed) for seed in range(100) if seed != 22) >= 15
+    assert sum(finishes_soundly(seed) for seed in range(100)) >= 15
 
 
 WORDS = [*VERBS, "graph", "inputs", "with", "each", "only", "train", "output", "model", "extends", "data", "evaluate"]

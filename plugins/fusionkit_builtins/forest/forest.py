@@ -9,10 +9,10 @@ import numpy as np
 from numba import njit
 from pydantic import Field
 
-from fusionkit import Options, State, Training
+from fusionkit import InputError, Options, State, Training
 from fusionkit.survival import weigh_later
 from fusionkit_builtins.forest.binning import bin_features
-from fusionkit_builtins.forest.trees import BINS, CHILD, CUT, FEATURE, find_leaf, grow_tree
+from fusionkit_builtins.forest.trees import BINS, CHILD, CUT, FEATURE, MAX_PATIENTS, find_leaf, grow_tree
 
 
 class ForestOptions(Options):
@@ -28,6 +28,8 @@ class Binned:
     """Tables side by side, binned once for any number of forests, with the patients put in order of time."""
 
     def __init__(self, tables: Sequence[np.ndarray], training: Training) -> None:
+        if len(training) > MAX_PATIENTS:
+            raise InputError(f"{len(training):,} patients exceed a forest's limit of {MAX_PATIENTS:,}")
         self.order = np.lexsort((~training.event, training.time))
         self.time, self.event = training.time[self.order].astype(float), training.event[self.order]
         self.threads = training.threads

@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from itertools import combinations_with_replacement
+from typing import Any
 
 import torch
 from pydantic import Field
@@ -24,7 +25,7 @@ class KroneckerPairs(Fusion):
         super().__init__(options, widths)
         self.pairs = list(combinations_with_replacement(widths, 2))
         self.width = sum(widths.values()) + options.width * len(self.pairs)
-        self.maps = nn.ModuleList(nn.Linear(widths[m] * widths[n], options.width) for m, n in self.pairs)
+        self.maps: Any = nn.ModuleList(nn.Linear(widths[m] * widths[n], options.width) for m, n in self.pairs)
 
     def forward(self, features: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         parts = list(features.values())
