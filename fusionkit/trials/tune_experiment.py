@@ -59,6 +59,8 @@ def _start(resources: Resources, folder: Path) -> Resources:
         address="local",
         num_cpus=resources.worker_count * resources.threads,
         num_gpus=resources.gpus,
+        # If a device looked like a TPU, Ray would ask Google's metadata address about it.
+        resources={"TPU": 0},
         include_dashboard=False,
         log_to_driver=False,
         # Ray opens its folder to all users, and may spill data there, so it lies inside a private one.
