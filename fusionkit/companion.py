@@ -7,15 +7,19 @@ caller's own Ray or MLflow alone.
 
 import gc
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
+
+import psutil
 
 from fusionkit.errors import RunError
 
@@ -56,14 +60,14 @@ class Companion:
             raise self._stopped() from None
 
     def close(self, seconds: float) -> None:
-        """Gives the process this long to tidy up."""
+        """Gives the process this long to tidy up. Then kills what it started, in case it was killed before it could."""
         self.pipe.close()
         self.log.close()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        while _kill_session(self.process.pid):
+            time.sleep(0.01)
+        self.process.wait()
 
     def _stopped(self) -> RunError:
         self.log.seek(0)
@@ -71,6 +75,17 @@ class Companion:
         return RunError(
             f"{self.title} stopped unexpectedly; try the same command again." + f" It said:\n{said}" * bool(said)
         )
+
+
+def _kill_session(session: int) -> bool:
+    """Whether any of its processes was alive."""
+    found = False
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                os.kill(pid, signal.SIGKILL)
+                found = True
+    return found
 
 
 def pipe_to_run() -> Connection:

@@ -90,17 +90,17 @@ def test_a_run_killed_while_logging_leaves_nothing_running_and_is_logged_whole_n
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{STORE}?mode=ro", uri=True)) as store:
             return [status for (status,) in store.execute("select status from runs")]
 
-    scene.recipe({"noise": {"choice": list(range(30))}})
+    scene.recipe({"noise": {"choice": list(range(100))}})
     with forked(scene.arguments("--workers", "0")) as process:
         wait_for(statuses, process.is_alive)
         companions = descendants(process.pid)
         process.kill()
         wait_for(lambda: have_ended(companions))
-    assert "RUNNING" not in statuses()
+    assert "KILLED" in statuses() and "RUNNING" not in statuses()
     scene.fits(forget=True)
     scene.run(track=True)
     (parent,), children = tracked_runs(STORE)
-    assert (parent.info.status, len(children), scene.fits()) == ("FINISHED", 60, [])
+    assert (parent.info.status, len(children), scene.fits()) == ("FINISHED", 200, [])
 
 
 def test_a_server_that_is_down_loses_nothing_and_one_that_is_up_gets_patients_only_on_request(
