@@ -7,5 +7,5 @@ model:
   scaled:  {transform: standardize, inputs: clipped, only: clinical}
   kernel:  {fit: multiple_kernel, inputs: scaled, with: {variances: {expression: 0.3, cna: 0.05}}}
   forest:  {fit: block_forest, inputs: scaled, with: {weights: {clinical: 1.6}, weight_draws: 0, trees: 300, leaf_size: 6}}
-  risk:    {fuse: decision, inputs: [kernel, forest], with: {weights: {kernel: 0.75, forest: 0.25}}}
+  risk:    {fuse: decision, inputs: [kernel, forest], with: {weights: {kernel: 0.8, forest: 0.2}}}
 evaluate: {inner_folds: 3}

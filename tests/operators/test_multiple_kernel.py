@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
@@ -62,3 +64,27 @@ def test_an_absent_modality_adds_nothing():
     model, state = MultipleKernelCox(), MultipleKernelCox().fit(blocks, KNOWN)
     absent = replace(blocks["b"], values=0 * TABLES[1], present=np.zeros(100, bool))
     np.testing.assert_allclose(model.predict(blocks | {"b": absent}, state), model.predict({"a": blocks["a"]}, state))
+
+
+@pytest.mark.parametrize("rank", [1000, 25], ids=["full", "low rank"])
+def test_the_guide_is_a_ridge_regression_with_exact_leave_one_out_predictions(rank):
+    table, target = TABLES[1].astype(float), TABLES[0][:, 0] + TABLES[1][:, 0]
+    peer = Ridge(2 * (table**2).sum(1).mean(), fit_intercept=False)
+    by_patient, predicted = solved(rank=rank).regress([1], target, ridge=2)
+    np.testing.assert_allclose(by_patient @ table, peer.fit(table, target).coef_, atol=1e-4)
+    np.testing.assert_allclose(predicted, cross_val_predict(peer, table, target, cv=LeaveOneOut()), atol=1e-4)
+
+
+def test_a_noisy_stage_guides_a_wide_modality_to_the_cause_that_they_share():
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(1300, 40))
+    genes, stage = causes @ random.normal(size=(40, 200)), causes[:, :1] + random.normal(size=(1300, 1))
+    blocks = {"genes": Block.table(genes), "clinical": Block.table(stage, kind="clinical")}
+    training = outcomes(causes[:300, 0], censoring=6)
+
+    def correlation(guided):
+        model = MultipleKernelCox(MultipleKernelCox.Options(guided=guided))
+        state = model.fit({name: block.take(np.arange(300)) for name, block in blocks.items()}, training)
+        return np.corrcoef(model.predict(blocks, state)[300:], causes[300:, 0])[0, 1]
+
+    assert correlation(True) > correlation(False) + 0.05

@@ -26,11 +26,30 @@ class GaussianPriorCox:
         self.likelihood = likelihood
         self.frailty = frailty
         self.basis = leading_basis(tables, rank, seed).astype(float) if patients > 2 * rank else None
-        reduced = tables if self.basis is None else [self.basis.T.astype(np.float32) @ table for table in tables]
-        self.kernels = [table @ table.T for table in reduced]
-        self.weights = np.ones(len(tables))
+        self.kernels: list[np.ndarray] = []
+        self.weights: np.ndarray = np.ones(0)
         self.residuals = np.zeros(patients)
         self.risk = np.zeros(patients)
+        for table in tables:
+            self.add(table)
+
+    def add(self, table: np.ndarray) -> None:
+        reduced = table if self.basis is None else self.basis.T.astype(np.float32) @ table
+        self.kernels.append(reduced @ reduced.T)
+        self.weights = np.append(self.weights, 1)
+
+    def regress(self, parts: Sequence[int], target: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """Ridge regression on those parts' tables, with a penalty of `ridge` times the mean squared row.
+
+        Returns the weight of each patient's row in the coefficients, and the leave-one-out predictions.
+        """
+        kernel = np.sum([self.kernels[part] for part in parts], axis=0)
+        penalty = ridge * float(np.trace(kernel)) / len(target) or 1.0
+        hat = np.eye(len(kernel)) - _inverse_of_one_plus(kernel / np.float32(penalty))
+        rows = hat if self.basis is None else self.basis @ hat
+        leverage = np.diag(hat) if self.basis is None else (rows * self.basis).sum(1)
+        errors = target - rows @ self._into_basis(target)
+        return errors / penalty, target - errors / (1 - leverage)
 
     def fit(self, spread: float) -> None:
         """Log weights have a normal prior of SD `spread`, and climb Laplace's approximation to their posterior."""
