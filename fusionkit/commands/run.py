@@ -22,9 +22,9 @@ from fusionkit.recipe.merging import Overrides
 from fusionkit.recipe.recipe import RecipeSource, load_recipes
 from fusionkit.results.folder import RunFolder, read_table
 from fusionkit.results.scoring import Evaluation
-from fusionkit.results.store import RUNS, resolve_uri
-from fusionkit.results.tracking import Tracker
 from fusionkit.storage import digest
+from fusionkit.tracking.store import RUNS, resolve_uri
+from fusionkit.tracking.tracker import Tracker
 from fusionkit.trials.batches import work_through
 from fusionkit.trials.executors import Launcher
 from fusionkit.trials.journal import Journal

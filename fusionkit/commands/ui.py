@@ -6,8 +6,8 @@ from socket import create_server
 
 from fusionkit.companion import Companion
 from fusionkit.errors import InputError
-from fusionkit.results.store import database_file, mlflow_environment, resolve_uri, without_password
-from fusionkit.results.ui_host import HOST
+from fusionkit.tracking.store import database_file, mlflow_environment, resolve_uri, without_password
+from fusionkit.tracking.ui_host import HOST
 
 _STOP_SECONDS = 10
 
@@ -24,7 +24,7 @@ def ui(tracking_uri: str | None = None, *, port: int = 5000, browser: bool = Tru
             port = probe.getsockname()[1]
     except (OSError, OverflowError) as error:
         raise InputError(f"port {port} cannot be used ({error}); choose another with --port") from None
-    server = Companion("MLflow's server", "fusionkit.results.ui_host", mlflow_environment())
+    server = Companion("MLflow's server", "fusionkit.tracking.ui_host", mlflow_environment())
     try:
         with suppress(KeyboardInterrupt):
             server.send((uri, port))

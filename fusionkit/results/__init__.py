@@ -1,1 +1,1 @@
-"""From finished fits to tables, the summary and MLflow."""
+"""From finished fits to tables and the summary."""

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
@@ -27,9 +28,9 @@ from faults.rig import (
 
 import fusionkit
 from fusionkit.cli.main import main
-from fusionkit.results.mlflow_runs import MAX_TRIAL_RUNS, _metrics, _trials
-from fusionkit.results.privacy import shareable_summary
-from fusionkit.results.store import resolve_uri, without_password
+from fusionkit.tracking.mlflow_runs import MAX_TRIAL_RUNS, _metrics, _trials
+from fusionkit.tracking.privacy import shareable_summary
+from fusionkit.tracking.store import resolve_uri, without_password
 from helpers import simulated_cohort, write_cohort
 
 STORE = Path("runs/mlflow.db")
@@ -70,6 +71,10 @@ def test_two_runs_start_together_on_an_empty_store_and_ui_shows_both(scene):
         assert len(json.loads(fetch(request))["runs"]) == 10
         artifact = fetch(f"http://127.0.0.1:{port}/get-artifact?run_uuid={parent.info.run_id}&path=trials.csv")
         assert artifact == Path("other/trials.csv").read_bytes()
+        with pytest.raises(HTTPError, match="404") as refusal:
+            fetch(f"http://127.0.0.1:{port}/ajax-api/3.0/mlflow/assistant/config")
+        with refusal.value as answer:
+            assert b"turns the assistant off" in answer.read()
         with pytest.raises(fusionkit.InputError, match=f"port {port} cannot be used"):
             fusionkit.ui(port=port)
         servers = descendants(ui.pid)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fusionkit.companion import Companion
 from fusionkit.errors import RunError
-from fusionkit.results.store import mlflow_environment, without_password
+from fusionkit.tracking.store import mlflow_environment, without_password
 
 _STOP_SECONDS = 25
 
@@ -14,7 +14,7 @@ class Tracker:
 
     def __init__(self, uri: str, upload_patient_data: bool) -> None:
         self.uri = without_password(uri)
-        self.host = Companion("MLflow", "fusionkit.results.tracking_host", mlflow_environment())
+        self.host = Companion("MLflow", "fusionkit.tracking.tracking_host", mlflow_environment())
         self.host.send((uri, upload_patient_data))
 
     def log(self, folder: Path, baseline: str) -> tuple[str, list[str]]:

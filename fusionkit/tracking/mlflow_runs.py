@@ -14,9 +14,9 @@ from filelock import FileLock
 
 from fusionkit.prediction.mlflow_model import DESCRIPTION, log_model, stores_patients
 from fusionkit.results.folder import SUMMARY, RunFolder, from_cell
-from fusionkit.results.privacy import is_score, shareable_error, shareable_summary
-from fusionkit.results.store import EXPERIMENT, database_file, resolve_uri, uri_from_its_folder
 from fusionkit.storage import digest
+from fusionkit.tracking.privacy import is_score, shareable_error, shareable_summary
+from fusionkit.tracking.store import EXPERIMENT, database_file, uri_from_its_folder
 
 MAX_TRIAL_RUNS = 2000
 _LONGEST_KEY, _LONGEST_VALUE = 250, 6000
@@ -30,8 +30,6 @@ class Store:
     def __init__(self, connect: Callable[[str], Any], uri: str, unbroken: AbstractContextManager[Any]) -> None:
         self.database = database_file(uri)
         self.unbroken = unbroken
-        if uri == resolve_uri(None):
-            _commit_without_waiting()
         if self.database:
             self.database.parent.mkdir(parents=True, exist_ok=True)
             os.chdir(self.database.parent)
@@ -147,34 +145,28 @@ class Store:
         """MLflow's tracking store takes no lock while it creates its tables."""
         with FileLock(f".{self.database.name}.lock") if self.database else nullcontext():
             yield
-            if self.database:
-                _flush(self.database)
-
-
-def _commit_without_waiting() -> None:
-    """MLflow commits four times a trial, and waiting for the disk would take four fifths of the time.
-
-    A power cut before the next `_flush` could damage the store, so this is only for the default one, a mere copy.
-    SQLite's own remedy, a write-ahead log, does not work on a network disk.
-    """
-    from sqlalchemy import Engine, event
-
-    event.listen(Engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
-
-
-def _flush(path: Path) -> None:
-    with path.open("rb") as stream:
-        os.fsync(stream.fileno())
 
 
 def _create_database(connect: Callable[[str], Any], database: Path) -> None:
     """Under another name first: MLflow can never again open a database whose creation was cut short."""
+    from sqlalchemy import Engine, event
+
     draft = database.with_name(f".{database.name}.draft")
     for path in (draft, draft.with_name(f"{draft.name}-journal")):
         path.unlink(missing_ok=True)
-    connect(uri_from_its_folder(draft)).search_experiments()
-    _flush(draft)
+    # Nobody reads the draft before it is flushed, so its hundreds of commits need not wait for the disk.
+    event.listen(Engine, "connect", _skip_flushes)
+    try:
+        connect(uri_from_its_folder(draft)).search_experiments()
+    finally:
+        event.remove(Engine, "connect", _skip_flushes)
+    with draft.open("rb") as stream:
+        os.fsync(stream.fileno())
     draft.replace(database)
+
+
+def _skip_flushes(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA synchronous = OFF")
 
 
 def _trials(folder: Path, models: list[str]) -> Iterator[dict[str, str]]:

@@ -10,8 +10,8 @@ from queue import Queue
 from typing import Any
 
 from fusionkit.companion import loading, pipe_to_run
-from fusionkit.results.mlflow_runs import Store
-from fusionkit.results.store import database_file
+from fusionkit.tracking.mlflow_runs import Store
+from fusionkit.tracking.store import database_file
 
 _REACH_SECONDS = 10
 # A store that was down when the fits began is tried again if they took longer than this.

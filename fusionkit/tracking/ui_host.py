@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from multiprocessing.connection import Connection
 
 from fusionkit.companion import pipe_to_run
-from fusionkit.results.store import EXPERIMENT, database_file, uri_from_its_folder
+from fusionkit.tracking.store import EXPERIMENT, database_file, uri_from_its_folder
 
 HOST = "127.0.0.1"
 
@@ -24,7 +24,7 @@ def main(pipe: Connection) -> None:
     os.environ["MLFLOW_BACKEND_STORE_URI"] = uri_from_its_folder(database) if database else uri
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.environ.setdefault("MLFLOW_ENABLE_AI_GATEWAY", "false")
-    flags = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    flags = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts", "--app-name", "fusionkit"]
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", "mlflow", "server", *flags], cwd=database and database.parent
     )

@@ -1,0 +1,1 @@
+"""Logging finished runs to MLflow, and serving its pages."""
