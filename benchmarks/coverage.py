@@ -8,7 +8,7 @@ from benchmarks import simulated
 from fusionkit import Training
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.evaluation.splits import overlap_of, random_splits
-from fusionkit.evaluation.verdict import paired_difference
+from fusionkit.evaluation.verdict import Overlap, paired_difference
 from fusionkit.recipe.schema import Evaluate
 from fusionkit.survival import PartialLikelihood, fit_cox, harrell_c
 
@@ -27,7 +27,7 @@ def coverage(scheme: dict[str, Any], cohorts: int) -> dict[str, float]:
         fits = [_fit(values[split.train], known.take(split.train)) for split in splits]
         scores = [_scores(fit, values[s.test], known.take(s.test)) for fit, s in zip(fits, splits, strict=True)]
         truths.append(np.subtract(*_scores(fits[0], *new)))
-        for name, overlap in {"corrected": overlap_of(splits), "plain": 0}.items():
+        for name, overlap in {"corrected": overlap_of(splits), "plain": Overlap(0, PATIENTS)}.items():
             intervals[name].append(paired_difference(*zip(*scores, strict=True), overlap))
     truth = np.mean(truths)
     return {name: float(np.mean([i["low"] <= truth <= i["high"] for i in each])) for name, each in intervals.items()}

@@ -60,4 +60,4 @@ class Cohort:
             for name, block in self.blocks.items()
         }
         known = [list(self.patients), outcomes.time, outcomes.event, dict(outcomes.targets), outcomes.groups]
-        return {**hashes, "(outcomes)": digest(known, dict(self.labels))}
+        return {**hashes, "(outcomes)": digest(known, dict(self.labels), self.unit)}

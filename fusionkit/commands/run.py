@@ -11,7 +11,7 @@ import pandas as pd
 
 from fusionkit.cohort.loading import Data
 from fusionkit.commands.display import Display, results_text
-from fusionkit.commands.writing import Extras, Stopwatch, is_written, write_results
+from fusionkit.commands.writing import Extras, Stopwatch, is_written, refuse_losses, write_results
 from fusionkit.errors import InputError, RunError, listing, with_notices
 from fusionkit.evaluation.scores import choose_horizon
 from fusionkit.evaluation.splits import Folds
@@ -104,6 +104,8 @@ def run(
         stopwatch.lap("preparing")
         evaluations = []
         if overwrite or not is_written(folder, key, extras):
+            if not overwrite:
+                refuse_losses(folder, key, extras)
             evaluations = _evaluate(study, launcher, folder, display)
             stopwatch.lap("fitting")
             write_results(folder, evaluations, key, extras, stopwatch)

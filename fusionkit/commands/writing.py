@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from fusionkit.errors import InputError
+from fusionkit.errors import InputError, listing
 from fusionkit.prediction.external import External
 from fusionkit.prediction.final import final_model
 from fusionkit.results.controls import add_controls
@@ -18,6 +18,9 @@ from fusionkit.results.folder import RunFolder
 from fusionkit.results.outputs import build_summary, write_tables
 from fusionkit.results.scoring import Evaluation
 from fusionkit.storage import digest
+
+_CONTROLS = ("contributions", "shuffled", "external")
+_EXTERNAL = "external.csv"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,16 @@ def is_written(folder: RunFolder, key: str, extras: Extras) -> bool:
     summary = folder.summary() or {}
     finished = (summary.get("key"), summary.get("status")) == (key, "finished") and not summary["unwritten"]
     return finished and extras.asked.items() <= summary["extras"].items() and folder.is_whole()
+
+
+def refuse_losses(folder: RunFolder, key: str, extras: Extras) -> None:
+    """Writing anew drops the controls that are not asked for again."""
+    summary = folder.summary() or {}
+    had = summary["extras"] if summary.get("key") == key else {}
+    if lost := [f"--{name}" for name in _CONTROLS if name in had and name not in extras.asked]:
+        raise InputError(f"{folder.path}: holds the results of {listing(lost)}. Ask for them again, or add --overwrite")
+    if extras.externals and (folder.path / _EXTERNAL).exists() and Path(_EXTERNAL) not in folder.files():
+        raise InputError(f"{folder.path}: already has {_EXTERNAL}. Choose another --out, or add --overwrite")
 
 
 def write_results(
@@ -100,7 +113,7 @@ def _write_models(
                     summaries[model].setdefault("external", {})[external.name] = scores
                     tables.append(pd.DataFrame({"model": model, "cohort": external.name, **table}))
     if tables:
-        draft.write_table("external.csv", pd.concat(tables))
+        draft.write_table(_EXTERNAL, pd.concat(tables))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from fusionkit.cohort.spec import TableSpec
 from fusionkit.cohort.tables import TableSource
 from fusionkit.cohort.words import column_words
 from fusionkit.errors import InputError, listing
+from fusionkit.evaluation.verdict import Overlap
 from fusionkit.plugin.registry import Registry
 from fusionkit.recipe.schema import Evaluate
 from fusionkit.storage import derive_seed
@@ -81,9 +82,12 @@ def given_splits(cohort: Cohort, folds: Folds, registry: Registry) -> tuple[Coho
     return cohort, _checked(cohort, splits)
 
 
-def overlap_of(splits: Sequence[Split]) -> float:
-    """The test size over the training size, by which the variance between splits falls short."""
-    return float(np.mean([len(split.test) / len(split.train) for split in splits]))
+def overlap_of(splits: Sequence[Split]) -> Overlap:
+    part = np.zeros(1 + max(max(split.train.max(), split.test.max()) for split in splits), int)
+    for split in splits:
+        part[split.test] += part.max() + 1
+        part = np.unique(part, return_inverse=True)[1]
+    return Overlap(float(np.mean([len(split.test) / len(split.train) for split in splits])), int(part.max()) + 1)
 
 
 def _checked(cohort: Cohort, splits: list[Split]) -> list[Split]:

@@ -1,7 +1,7 @@
 """Whether one model beats another, allowing for the overlap between splits."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,22 +9,30 @@ from scipy.special import stdtrit
 PerSplit = Sequence[float | None]
 
 
-def paired_difference(first: PerSplit, second: PerSplit, test_to_train: float) -> dict[str, Any]:
+class Overlap(NamedTuple):
+    """`parts` counts the sets of patients that no split divides. Five sites stay five, however often they are dealt."""
+
+    test_to_train: float
+    parts: int
+
+
+def paired_difference(first: PerSplit, second: PerSplit, overlap: Overlap) -> dict[str, Any]:
     """The mean of first minus second, with Nadeau and Bengio's corrected 95% interval.
 
     Splits share training patients, so the variance of the mean is taken as (1 / splits + test size / training size)
-    times the variance between splits.
+    times the variance between splits. No more splits count than the cohort has parts.
     """
     differences = np.array([a - b for a, b in zip(first, second, strict=True) if a is not None and b is not None])
     count = len(differences)
-    if count < 2:
-        return {"mean": float(differences[0]) if count else None, "low": None, "high": None, "splits": count}
-    margin = float(stdtrit(count - 1, 0.975) * np.sqrt((1 / count + test_to_train) * differences.var(ddof=1)))
+    if (units := min(count, overlap.parts)) < 2:
+        return {"mean": float(differences.mean()) if count else None, "low": None, "high": None, "splits": count}
+    variance = (1 / units + overlap.test_to_train) * differences.var() * units / (units - 1)
+    margin = float(stdtrit(units - 1, 0.975) * np.sqrt(variance))
     mean = float(differences.mean())
     return {"mean": mean, "low": mean - margin, "high": mean + margin, "splits": count}
 
 
-def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_train: float) -> dict[str, dict[str, Any]]:
+def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, overlap: Overlap) -> dict[str, dict[str, Any]]:
     """For each scored model, its differences from the baseline and from the best other, and a sentence on them."""
     scored = {name: summary for name, summary in c_indices.items() if summary["mean"] is not None}
     best = max(scored, key=lambda name: (name != baseline, scored[name]["mean"]), default=None)
@@ -34,7 +42,7 @@ def judge(c_indices: Mapping[str, Mapping[str, Any]], baseline: str, test_to_tra
         clauses = []
         for key, rival, label in (("vs_clinical", baseline, "the clinical baseline"), ("vs_best", best, best)):
             if rival in scored and rival != name:
-                verdict[key] = paired_difference(own["per_split"], scored[rival]["per_split"], test_to_train)
+                verdict[key] = paired_difference(own["per_split"], scored[rival]["per_split"], overlap)
                 clauses.append(_clause(verdict[key], str(label)))
         told = " and ".join(clauses) or ("scores highest" if len(scored) > 1 else "has no rival in this run")
         verdicts[name] = verdict | {"sentence": f"{name} (C {own['mean']:.3f}) {told}."}

@@ -119,7 +119,7 @@ class _Compiler:
         with self._at((*path, "inputs")):
             _check_ports(node, operator[0])
         if ports and not ports[FEATURES]:
-            return {MAIN: {}}
+            return {port: {} for port in (MAIN, *getattr(operator[0], "outputs", ()))}
         if node.graph is not None:
             return self._nested(scope, name, node, ports.get(FEATURES))
         return self._steps(scope, name, node, ports, *operator)

@@ -106,12 +106,16 @@ class Fitting:
         self._finish(stage, entry["fitted"])
 
     def _finish(self, stage: Stage, fitted: State) -> None:
-        """Records a stage's state, with the mean training value of each risk that it gives."""
+        """Records a stage's state, with the mean training value of each prediction that it gives."""
         risks = [wire for wire in stage.writes if wire in self.plan.risks] if stage.predicts else []
-        outputs = apply_stage(stage, fitted, self._inputs(stage), risks) if risks else {}
-        centres = {wire: float(block.values[block.present].mean(dtype=float)) for wire, block in outputs.items()}
-        self._values |= {wire: centred(block, centres[wire]) for wire, block in outputs.items()}
-        self.fitted[stage.id] = fitted | {"centres": centres}
+        others = [
+            wire for wire in self.plan.predictions.values() if wire in stage.writes and wire not in self.plan.risks
+        ]
+        outputs = apply_stage(stage, fitted, self._inputs(stage), risks + others) if risks or others else {}
+        means = {wire: block.only_present().values.mean(0, dtype=float) for wire, block in outputs.items()}
+        centres = {wire: float(means[wire][0]) for wire in risks}
+        self._values |= {wire: centred(outputs[wire], centres[wire]) for wire in risks}
+        self.fitted[stage.id] = fitted | {"centres": centres, "fallbacks": {wire: means[wire] for wire in others}}
 
     def _inputs(self, stage: Stage) -> dict[str, Block]:
         if stage.predicts and not self.training.event.any():

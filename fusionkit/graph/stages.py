@@ -58,6 +58,10 @@ def apply_stage(stage: Stage, fitted: State, wires: Blocks, wanted: Sequence[str
     for wire, centre in fitted.get("centres", {}).items():
         if wire in outputs:
             outputs[wire] = centred(outputs[wire], centre)
+    for wire, mean in fitted.get("fallbacks", {}).items():
+        if block := outputs.get(wire):
+            # A patient with none of the head's inputs gets the mean training prediction.
+            outputs[wire] = block.with_values(np.where(block.present[:, None], block.values, mean))
     return outputs
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fusionkit.errors import InputError
 from fusionkit.network.layers import Form
 from fusionkit.network.network import Batch, Network, map_batch, take_rows, to_batch
 from fusionkit.network.stack import Member
@@ -91,6 +92,7 @@ class _Prepared:
         stopping = None
         if task.train.patience and self.trains:
             split = replace(task.training, seed=seed).holdout(task.train.validation)
+            _check_stopping(task, split[1])
             fitting, stopping = (take_rows(self.batch, torch.from_numpy(rows)) for rows in split)
         for step, head in network.heads:
             head.prepare({key: value[fitting["known"][step.id]] for key, value in fitting["targets"][step.id].items()})
@@ -104,6 +106,15 @@ class _Prepared:
                 member.network.outputs(self.batch, settle=self.task.training)
             weights.append({name: value.numpy() for name, value in member.network.state_dict().items()})
         return {"weights": weights, "classes": self.classes, "history": histories[0]}
+
+
+def _check_stopping(task: NetworkTask, rows: np.ndarray) -> None:
+    """With nothing to judge by, the first epoch's weights would pass for the best."""
+    if not len(rows) or (any(step.target == SURVIVAL for step in task.steps) and not task.training.event[rows].any()):
+        raise InputError(
+            f"{task.steps[-1].place}: the {len(rows)} patients held out for `patience` have no event; "
+            "raise `validation`, or leave `patience` out"
+        )
 
 
 def _train(group: list[tuple[_Prepared, Member]]) -> dict[Member, History]:

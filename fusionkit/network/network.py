@@ -39,30 +39,34 @@ class Network(nn.Module):
 
     @property
     def heads(self) -> list[tuple[Step, Any]]:
-        return [(step, layer) for step, layer in zip(self.steps, self.layers, strict=True) if step.kind == "head"]
+        return [(step, layer) for step, layer in self._pairs if step.kind == "head"]
+
+    @property
+    def _pairs(self) -> list[tuple[Step, Any]]:
+        return list(zip(self.steps, self.layers, strict=True))
 
     def forward(self, batch: Batch) -> Tensor:
         values, present = self._inputs(batch)
-        for step, layer in zip(self.steps, self.layers, strict=True):
-            call_layer(step, layer, values, present)
         losses = []
-        for step, head in self.heads:
-            raw, mask, known = values[step.writes[0]].float(), present[step.writes[0]], batch["known"][step.id]
-            with torch.autocast(raw.device.type, enabled=False):
-                loss = head.loss(raw, batch["targets"][step.id], known if mask is None else known & mask)
-                losses.append(step.weight * loss)
-                values[step.writes[0]] = zero_absent(head.predict(raw), mask)
+        for step, layer in self._pairs:
+            call_layer(step, layer, values, present)
+            if step.kind == "head":
+                raw, mask, known = values[step.writes[0]].float(), present[step.writes[0]], batch["known"][step.id]
+                with torch.autocast(raw.device.type, enabled=False):
+                    loss = layer.loss(raw, batch["targets"][step.id], known if mask is None else known & mask)
+                    losses.append(step.weight * loss)
+                    values[step.writes[0]] = zero_absent(layer.predict(raw), mask)
         return torch.stack(losses).sum()
 
     @torch.no_grad()
     def outputs(self, batch: Batch, settle: Training | None = None) -> tuple[dict[str, Tensor], dict[str, Present]]:
         """Every wire's value and mask, with heads giving predictions."""
         values, present = self._inputs(batch)
-        for step, layer in zip(self.steps, self.eval().layers, strict=True):
+        for step, layer in self.eval()._pairs:
             call_layer(step, layer, values, present, settle)
             if step.kind == "head":
                 wire = step.writes[0]
-                values[wire] = zero_absent(layer.predict(values[wire]), present[wire])  # type: ignore[operator]
+                values[wire] = zero_absent(layer.predict(values[wire]), present[wire])
         return values, present
 
     @staticmethod

@@ -83,7 +83,8 @@ class Evaluation:
         return tables
 
     def summary(self) -> dict[str, Any]:
-        plan, trials = self.study.plan(self.model), self.schedule.trials.values()
+        final, trials = self.schedule.refits[None].job.candidate, self.schedule.trials.values()
+        plan = self.study.plan(self.model, final or None)
         refits = [self.schedule.refits[index] for index in range(len(self.study.splits))]
         summary = self.metrics(SURVIVAL) if SURVIVAL in self.targets else {}
         return summary | {
@@ -91,7 +92,7 @@ class Evaluation:
             "failures": {label: result.error for label, result in self.failures.items()},
             "failed_trials": sum(result.error is not None for results in trials for result in results.values()),
             "settings": [result.job.candidate for result in refits],
-            "final_settings": self.schedule.refits[None].job.candidate,
+            "final_settings": final,
             "notes": [result.findings.get("notes", {}) for result in refits],
             "parameters": plan.size.parameters,
             "flops_per_patient": plan.size.flops,

@@ -38,7 +38,7 @@ class Resources:
         if address:
             _check_cluster_flags(address, workers, gpu)
             return cls(workers, 1, address=address, device=device)
-        gpus = 0 if device == "cpu" else torch.cuda.device_count()
+        gpus = torch.cuda.device_count() if device != "cpu" and torch.cuda.is_available() else 0
         if device.startswith("cuda") and gpus <= (gpu or 0):
             raise InputError(f"--device {device}: torch sees {gpus} GPUs on this machine")
         return cls(workers, cpu_count(), gpus if gpu is None else 1, gpu, device=device)

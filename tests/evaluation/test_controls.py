@@ -70,3 +70,21 @@ def test_an_unsuitable_external_cohort_is_refused_before_fitting(other, message,
     with pytest.raises(InputError, match=message):
         quick_run(LINEAR, data=simulated_cohort(), external=other, out="out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_corrected_unit_is_not_served_old_scores():
+    def expected_events(unit):
+        other = elsewhere()
+        other["outcome"]["unit"] = unit
+        run = quick_run(LINEAR, data=simulated_cohort(), external=other, out="out")
+        return run.summary["models"]["model"]["external"]["cohort"]["observed_over_expected"]
+
+    assert expected_events("years") < 0.6 * expected_events("months")
+
+
+def test_asking_for_another_control_does_not_drop_the_last(tmp_path):
+    options = {"data": simulated_cohort(), "out": "out"}
+    quick_run(LINEAR, external=elsewhere(), **options)
+    with pytest.raises(InputError, match="holds the results of --external"):
+        quick_run(LINEAR, shuffled=1, **options)
+    assert (tmp_path / "out" / "external.csv").exists()

@@ -96,6 +96,7 @@ def test_a_kill_while_ray_starts_leaves_nothing_of_it(scene, victim):
 def test_each_trial_gets_its_share_of_a_gpu_and_that_device(scene, monkeypatch):
     """The GPUs are only declared. The saboteur notes its device and computes on the CPU."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     scene.order("meet", 3)
     trials = scene.run(scene.recipe({"noise": {"choice": [0, 1, 2]}}), workers=3, device="cuda").trials

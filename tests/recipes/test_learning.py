@@ -115,3 +115,37 @@ def test_the_recommended_recipes_need_neither_clinical_columns_nor_a_second_moda
         mean_c(quick_run(recipe, data={key: cohort[key] for key in ("outcome", "modalities")}, set=ONE_SPLIT), recipe)
         > 0.8
     )
+
+
+def with_size(cohort, size):
+    return cohort | {"targets": {"size": {"file": size.to_frame("size"), "column": "size"}}}
+
+
+def test_a_layer_reads_a_heads_prediction_in_training_too():
+    model = {"size": {"head": "regress", "inputs": "expression", "target": "size", "weight": 10}}
+    model |= {"risk": {"head": "cox", "inputs": ["size", "pathology"]}}
+    cohort = simulated_cohort(300)
+    cohort = with_size(cohort, 30 * cohort["modalities"]["expression"]["expression0"])
+    assert mean_c(quick_run({"model": model} | QUICK, data=cohort, set={"train.epochs": 150})) > 0.74
+
+
+def test_a_patient_without_a_heads_inputs_gets_the_mean_prediction():
+    cohort = simulated_cohort(200, absent=0.2)
+    size = 60 + cohort["modalities"]["pathology"]["pathology1"].reindex(cohort["outcome"]["file"].index).fillna(0)
+    model = {"size": {"head": "regress", "inputs": "pathology", "target": "size"}}
+    run = quick_run({"model": model} | QUICK, data=with_size(cohort, size))
+    assert run.summary["models"]["model"]["targets"]["size"]["r2"]["mean"] > 0.9
+
+
+def test_early_stopping_with_no_held_out_event_is_refused():
+    cohort = simulated_cohort(100)
+    cohort["outcome"]["file"]["event"] = (np.arange(100) < 5) * 1
+    with pytest.raises(fusionkit.InputError, match="held out for `patience` have no event"):
+        quick_run(COX_HEAD | {"train": {"patience": 3, "validation": 0.1}}, data=cohort)
+
+
+def test_the_summary_counts_the_parameters_of_the_chosen_settings():
+    hidden = {"encode": "mlp", "inputs": "expression", "with": {"widths": {"choice": [[1], [8]]}}}
+    cohort = simulated_cohort(300, {"expression": 2}, lambda arrays: 2 * arrays["expression"][:, 0] ** 2 - 2)
+    run = quick_run({"model": {"hidden": hidden, "risk": {"head": "cox", "inputs": "hidden"}}} | QUICK, data=cohort)
+    assert run.summary["models"]["model"]["parameters"] == 2 * 8 + 8 + 8

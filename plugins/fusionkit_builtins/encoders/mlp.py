@@ -25,7 +25,9 @@ class Mlp(Encoder):
         activation: Literal["tanh", "relu", "gelu", "none"] = Field("tanh", description="After every layer")
         dropout: float = Field(0.0, ge=0, lt=1, description="After every layer")
         input_dropout: float = Field(0.0, ge=0, lt=1, description="Before the first layer")
-        batch_norm: bool = Field(False, description="Normalise the input")
+        batch_norm: bool = Field(
+            False, description="Normalise the input; absent patients count as zeros in its statistics"
+        )
         form: Literal["plain", "self_normalising", "residual"] = Field("plain", description="Of the layers")
 
     def __init__(self, options: Options, width: int) -> None:
