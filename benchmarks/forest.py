@@ -11,6 +11,7 @@ from fusionkit.cohort.loading import load_cohort
 from fusionkit_builtins.selectors.rsf import ForestSelector
 
 TOP = 80
+COHORTS = 20
 _RANGER = """
 time <- read("time"); x <- matrix(read("x"), length(time)); colnames(x) <- seq_len(ncol(x))
 y <- survival::Surv(time, read("event")); loadNamespace("ranger") -> ranger
@@ -41,12 +42,15 @@ def planted(seed: int) -> tuple[np.ndarray, Training]:
 
 def measure() -> list[Row]:
     seconds, found = {name: [] for name in ("ranger", "split", "permutation")}, {}
-    for values, known in map(planted, range(5)):
+    for values, known in map(planted, range(COHORTS)):
         results = {"ranger": ranger(values, known)} | {name: ours(values, known, name) for name in list(seconds)[1:]}
         for name, (taken, scores) in results.items():
             seconds[name].append(taken)
             found[name] = found.get(name, 0) + np.isin(range(7), np.argsort(-scores)[:TOP])
-    told = {name: f"{counts[:5].sum()} of 25 and {counts[5:].sum()} of 10" for name, counts in found.items()}
+    told = {
+        name: f"{counts[:5].sum()} of {5 * COHORTS} and {counts[5:].sum()} of {2 * COHORTS}"
+        for name, counts in found.items()
+    }
     rows = [
         Row(
             f"`rsf` selection by {name} importance, 812 x 19,006",

@@ -1,20 +1,15 @@
 """A lasso Cox path of 50 penalties, against scikit-survival's Coxnet and glmnet on the same penalties.
 
 All use Breslow's ties and their own default tolerance. The remark gives how far each peer's objective lies above ours
-at the last penalty, so that speed is not bought with accuracy. glmnet is timed if `Rscript` is on the path and has it.
+at the last penalty, so that speed is not bought with accuracy.
 """
-
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from sksurv.linear_model import CoxnetSurvivalAnalysis
 from sksurv.util import Surv
 
 from benchmarks.dgm2fs import simulated
-from benchmarks.timing import Row, timed
+from benchmarks.timing import Row, run_r, timed
 from fusionkit import Block, Training
 from fusionkit.survival import PartialLikelihood
 from fusionkit_builtins.solvers.design import Design
@@ -24,14 +19,12 @@ from fusionkit_builtins.solvers.risk_sets import Fits
 # Patients, features, and the last penalty as a share of the first.
 SIZES = ((328, 165, 0.01), (345, 4526, 0.05), (812, 19006, 0.05))
 _GLMNET = """
-if (!requireNamespace("glmnet", quietly = TRUE)) quit()
-read <- function(name) readBin(name, "double", file.size(name) / 8)
 time <- read("time"); x <- matrix(read("x"), length(time)); y <- survival::Surv(time, read("event"))
 seconds <- Inf
 for (again in 1:3) seconds <- min(seconds, system.time(
   fit <- glmnet::glmnet(x, y, family = "cox", lambda = read("penalties"), standardize = FALSE, cox.ties = "breslow")
 )[["elapsed"]])
-writeBin(c(seconds, fit$beta[, ncol(fit$beta)]), "result")
+result <- c(seconds, fit$beta[, ncol(fit$beta)])
 """
 
 
@@ -45,7 +38,8 @@ def compare(patients: int, width: int, smallest: float) -> list[Row]:
     table, outcome = Design.of(blocks).columns.T.astype(float), Surv.from_arrays(training.event, training.time)
     coxnet = CoxnetSurvivalAnalysis(l1_ratio=1, alphas=penalties)
     peers = {"scikit-survival's Coxnet": timed(lambda: coxnet.fit(table, outcome).coef_[:, -1], repeats=3)}
-    peers |= _glmnet({"x": table.T, "time": training.time, "event": training.event, "penalties": penalties})
+    found = run_r(_GLMNET, x=table, time=training.time, event=training.event, penalties=penalties)
+    peers["glmnet"] = float(found[0]), found[1:]
     likelihood = PartialLikelihood(training.time, training.event, "breslow")
 
     def objective(coefficients: np.ndarray) -> float:
@@ -66,22 +60,3 @@ def _path(blocks: dict[str, Block], training: Training, smallest: float) -> tupl
     if not all(map(path.move_to, penalties)):
         raise RuntimeError("the path did not converge")
     return penalties, path.coefficients[0]
-
-
-def _glmnet(arrays: dict[str, np.ndarray]) -> dict[str, tuple[float, np.ndarray]]:
-    if not shutil.which("Rscript"):
-        return {}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for file, values in arrays.items():
-            values.astype(float).tofile(folder / file)
-        (folder / "path.R").write_text(_GLMNET)
-        subprocess.run(["Rscript", "path.R"], cwd=folder, check=True)
-        if not (folder / "result").exists():
-            return {}
-        result = np.fromfile(folder / "result")
-    return {"glmnet": (float(result[0]), result[1:])}
-
-
-if __name__ == "__main__":
-    print(*measure(), sep="\n")

@@ -19,13 +19,7 @@ RECIPES = ("auto", "hfbsurv")
 
 
 def write_cohort(folder: Path, patients: int, seed: int) -> Path:
-    keys = simulated.cohort(patients, WIDTHS | {"clinical": 3}, seed)
-    folder.mkdir()
-    for name, table in {"outcome": keys["outcome"], **keys["modalities"]}.items():
-        table.round(4).to_csv(folder / f"{name}.csv")
-    modalities = ", ".join(f"{name}: {name}.csv" for name in WIDTHS)
-    (folder / "cohort.yaml").write_text(f"outcome: outcome.csv\nclinical: clinical.csv\nmodalities: {{{modalities}}}\n")
-    return folder
+    return simulated.write(folder, simulated.cohort(patients, WIDTHS | {"clinical": 3}, seed), "csv")
 
 
 def measure() -> list[Row]:
@@ -41,7 +35,3 @@ def measure() -> list[Row]:
             size = f"{PATIENTS:,} patients x {sum(WIDTHS.values()):,} features"
             rows.append(Row(f"`fusionkit predict` with `{recipe}`, {size}, the whole command", seconds, target=5))
     return rows
-
-
-if __name__ == "__main__":
-    print(*measure(), sep="\n")

@@ -1,6 +1,8 @@
 """Training HFBSurv beside a plain PyTorch loop: on one core, and 160 models on a GPU. Needs neither Ray nor MLflow."""
 
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -56,10 +58,15 @@ class Problem:
 def measure() -> list[Row]:
     problem, rows = Problem(), []
     with single_threaded():
-        for device, count, target in [("cpu", 6, 2), *[("cuda", 160, 20)] * torch.cuda.is_available()]:
+        for device, count, turn_count, target in [
+            ("cpu", 3, 4, 2),
+            *[("cuda", 160, 1, 20)] * torch.cuda.is_available(),
+        ]:
             problem.ours(2, device), problem.plain(1, device)
-            seconds, states = timed(lambda: problem.ours(count, device))  # noqa: B023
-            peer, networks = timed(lambda: problem.plain(count, device))  # noqa: B023
+            # In turns, so that both meet the same load on the machine.
+            sides = [partial(side, count, device) for side in (problem.ours, problem.plain)]
+            turns = [[timed(side) for side in sides] for _ in range(turn_count)]
+            (seconds, states), (peer, networks) = (min(side, key=itemgetter(0)) for side in zip(*turns, strict=True))
             where = "one core" if device == "cpu" else torch.cuda.get_device_name()
             work = f"Training {count} HFBSurv networks, {where}"
             rows.append(Row(work, seconds, "plain loop", peer, target, problem.compare(states, networks)))

@@ -34,8 +34,9 @@ class Stack:
         self.device = members[0].device
         precision = members[0].train.precision
         self.bfloat16 = precision == "bfloat16" or (precision == "auto" and _has_bfloat16(self.device))
-        self.network = deepcopy(members[0].network).to(self.device)
+        self.network = deepcopy(members[0].network).to(self.device).train()
         self.parameters = torch.stack([_flatten(member.network) for member in members]).to(self.device)
+        self._gradient = torch.empty_like(self.parameters)
         trained = _trained(self.network)
         parts = self.parameters.split([parameter.numel() for parameter in trained.values()], dim=1)
         self._leaves = {
@@ -59,17 +60,19 @@ class Stack:
 
     def gradient(self, rows: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each member's loss on its own `rows` of the fitting patients, or on all, and the loss's gradient."""
-        self.network.train()
         with torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
             losses = self._losses(self.fitting, rows)
         leaves = list(self._leaves.values())
         gradients = torch.autograd.grad(losses.sum(), leaves, allow_unused=True, materialize_grads=True)
-        return losses.detach(), torch.cat([gradient.reshape(len(self.members), -1) for gradient in gradients], dim=1)
+        flat = [gradient.reshape(len(self.members), -1) for gradient in gradients]
+        return losses.detach(), torch.cat(flat, dim=1, out=self._gradient)
 
     @torch.no_grad()
     def stopping_losses(self) -> Tensor:
         self.network.eval()
-        return self._losses(self.stopping, None)
+        losses = self._losses(self.stopping, None)
+        self.network.train()
+        return losses
 
     def write_back(self) -> None:
         parameters, buffers = self.parameters.cpu(), {name: value.cpu() for name, value in self.buffers.items()}

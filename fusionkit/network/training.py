@@ -72,7 +72,7 @@ class Adam:
         self.l1, self.l2 = stack.per_member("l1"), stack.per_member("l2")
         self.has_l1, self.has_l2 = bool(self.l1.any()), bool(self.l2.any())
         self.anchor = self.parameters.clone() if stack.members[0].train.anchored else None
-        self.mean, self.square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
+        self.mean, self.square, self.signs = (torch.zeros_like(self.parameters) for _ in range(3))
         # A tensor, so that a recorded step counts too.
         self.steps = torch.zeros((), device=stack.device)
         self.rows_by_rate = defaultdict(list)
@@ -83,7 +83,7 @@ class Adam:
     def step(self, gradient: Tensor) -> None:
         self.steps += 1
         if self.has_l1:
-            gradient.addcmul_(self.parameters.sign(), self.l1)
+            gradient.addcmul_(torch.sign(self.parameters, out=self.signs), self.l1)
         if self.has_l2:
             gradient.addcmul_(self.parameters if self.anchor is None else self.parameters - self.anchor, self.l2)
         for rate, rows in self.rows_by_rate.items():

@@ -1,5 +1,7 @@
 """Dropout with cheap masks."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,9 @@ class Dropout(nn.Dropout):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.p or values.device.type != "cpu":
             return super().forward(values)
-        count, dropped = values.numel(), min(round(self.p * _LEVELS), _LEVELS - 1)
+        count, dropped = values.numel(), min(math.ceil(self.p * _LEVELS), _LEVELS - 1)
         draws = torch.randint(-(2**63), 2**63 - 1, (-(-count // 4),)).view(torch.int16)[:count].view(values.shape)
-        return values * (draws >= dropped - _LEVELS // 2).to(values.dtype) * (_LEVELS / (_LEVELS - dropped))
+        # Clamping to two neighbouring levels is several times faster than comparing and converting booleans.
+        first_kept = dropped - _LEVELS // 2
+        kept = draws.clamp(first_kept - 1, first_kept) - (first_kept - 1)
+        return values * (kept.to(values.dtype) * (_LEVELS / (_LEVELS - dropped)))

@@ -50,7 +50,9 @@ class Cafb(Fusion):
             shares = {name: values.softmax(1) for name, values in scaled.items()}
             scores = [(weights[m] + weights[n])[:, 0] / ((shares[m] * shares[n]).sum(1) + 0.5) for m, n in self.pairs]
             attention = attention * torch.where(both, torch.stack(scores), -1e4).softmax(0)
-        return Fused((attention[:, :, None] * torch.stack(pooled)).sum(0), {"attention": attention.T})
+        return Fused(
+            (attention[:, None] * torch.stack([each.T for each in pooled])).sum(0).T, {"attention": attention.T}
+        )
 
     def column_names(self, output: str) -> list[str] | None:
         return [f"{m} + {n}" for m, n in self.pairs] if output == "attention" else None

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import reduce
 from types import MappingProxyType
 
 import torch
@@ -41,5 +42,5 @@ class Mafb(Fusion):
             each[name] = torch.cat([values, pool(first, second, self.options, self.training)], dim=1)
             has = present[name][:, None].to(first.dtype)
             attention[name] = has * self.scorers[index](each[name]).sigmoid() if self.scorers else has
-        total = torch.stack([attention[name] * each[name] for name in features]).sum(0)
+        total = reduce(torch.add, (attention[name] * each[name] for name in features))
         return Fused(total, {"each": each, "attention": attention})

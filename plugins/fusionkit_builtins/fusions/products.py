@@ -1,5 +1,6 @@
 """Sums of elementwise products, where bilinear fusions spend most of the time that matrix products leave."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class _InOnePass(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int, int], first: Tensor, second: Tensor) -> tuple[Tensor, int]:
         return (first.movedim(in_dims[0], 0) * second.movedim(in_dims[1], 0)).sum(2), 0
+
+
+# torch would work the signature out at every call, which takes as long as the sums.
+_InOnePass.forward.__signature__ = inspect.signature(_InOnePass.forward)  # type: ignore[attr-defined]
 
 
 def _bits(values: Tensor) -> np.ndarray:
