@@ -11,3 +11,4 @@ model:
   high:     {fuse: cafb, inputs: {features: low.each, weights: low.attention}, with: {width: 8, rank: 4, normalise: true}}
   risk:     {head: cox, inputs: [low, high, clinic]}
 train: {epochs: 40, learning_rate: 0.02, l2: 20, anchored: true, modality_dropout: 0.3, ensemble: 8}
+evaluate: {inner_folds: 3, calibrate: true}
