@@ -42,7 +42,3 @@ def compare(device: str) -> Row:
     peer_seconds, alone = timed(lambda: [objectives(slice(row, row + 1)) for row in range(len(together))])
     remark = f"objectives agree within {(together - torch.cat(alone)).abs().max():.0e}"
     return Row(f"DGM2FS's grid, 328 x 165, {device}", seconds, "one setting at a time", peer_seconds, 10, remark)
-
-
-if __name__ == "__main__":
-    print(*measure(), sep="\n")
