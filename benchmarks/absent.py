@@ -14,7 +14,6 @@ from benchmarks.timing import DATA
 from fusionkit import Registry
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.cohort.loading import load_cohort
-from fusionkit.evaluation.splits import overlap_of
 from fusionkit.evaluation.verdict import difference_text, paired_difference
 from fusionkit.plugin.training import SURVIVAL
 from fusionkit.recipe.recipe import load_recipes
@@ -51,7 +50,7 @@ def compare(recipe: str, name: str) -> str:
     complete = np.logical_and.reduce([block.present for block in cohort.blocks.values()])
     narrow = replace(study, splits=[replace(split, train=split.train[complete[split.train]]) for split in study.splits])
     everyone, only = scores(study, complete), scores(narrow, complete)
-    gain = difference_text(paired_difference(everyone[:, 0], only[:, 0], overlap_of(study.splits)))
+    gain = difference_text(paired_difference(everyone[:, 0], only[:, 0], study.overlap))
     means = f"{everyone[:, 0].mean():.3f} | {only[:, 0].mean():.3f}"
     return f"| {name} | {complete.mean():.0%} | {means} | {gain} | {(everyone - only)[:, 1].mean():+.3f} |"
 

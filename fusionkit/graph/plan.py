@@ -87,6 +87,11 @@ class Plan:
         """The wires that no stage makes."""
         return list(dict.fromkeys(wire for stage in self.stages for wire in stage.reads if wire not in self.maker))
 
+    def blocks_read(self, names: Iterable[str]) -> list[str]:
+        """Those of a cohort's blocks that the plan reads."""
+        sources = self.sources
+        return [name for name in names if source_wire(name) in sources]
+
     def behind(self, wires: Iterable[str], given: Collection[str] = ()) -> "Plan":
         """The stages needed to make `wires`, when the wires in `given` are at hand."""
         needed, stages = set(wires), []

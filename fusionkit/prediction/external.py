@@ -9,7 +9,6 @@ import pandas as pd
 from fusionkit.cohort.cohort import Cohort
 from fusionkit.cohort.loading import Data, load_cohort
 from fusionkit.errors import InputError, listing
-from fusionkit.graph.plan import source_wire
 from fusionkit.plugin.registry import Registry
 from fusionkit.prediction.applying import apply_model, read_cohort
 from fusionkit.prediction.saved_model import SavedModel
@@ -24,7 +23,7 @@ class External:
     registry: Registry
 
     def suits(self, study: Study, model: str) -> bool:
-        return any(source_wire(name) in study.plan(model).sources for name in self.cohort.blocks)
+        return bool(study.plan(model).blocks_read(self.cohort.blocks))
 
     def validate(self, saved: SavedModel) -> tuple[dict[str, Any], pd.DataFrame]:
         """The scores, and the patients' rows from which they can be recomputed."""

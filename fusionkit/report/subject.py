@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fusionkit.cohort.cohort import Cohort
-from fusionkit.evaluation.splits import Split, overlap_of
+from fusionkit.evaluation.splits import Split
 from fusionkit.evaluation.verdict import paired_difference
-from fusionkit.graph.plan import Plan, source_wire
+from fusionkit.graph.plan import Plan
 from fusionkit.plugin.training import Training
 from fusionkit.report.canvas import BLUE, GREY, colours_for
 from fusionkit.results.scoring import Evaluation
@@ -58,7 +58,7 @@ class Subject:
     @property
     def reads(self) -> list[str]:
         """The modalities that reach the model."""
-        return [name for name in self.cohort.blocks if source_wire(name) in self.plan.sources]
+        return self.plan.blocks_read(self.cohort.blocks)
 
     @property
     def complete(self) -> bool:
@@ -114,7 +114,7 @@ class Subject:
 
     def interval(self, per_split: Sequence[float | None], lowest: float = 0) -> dict[str, Any]:
         """A score's mean over the splits, with a difference's corrected interval, cut to what the score can be."""
-        found = paired_difference(per_split, [0.0] * len(per_split), overlap_of(self.evaluation.study.splits))
+        found = paired_difference(per_split, [0.0] * len(per_split), self.evaluation.study.overlap)
         return (
             found if found["low"] is None else found | {"low": max(found["low"], lowest), "high": min(found["high"], 1)}
         )

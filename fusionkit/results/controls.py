@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fusionkit.evaluation.splits import overlap_of
 from fusionkit.evaluation.verdict import paired_difference
 from fusionkit.results.scoring import Evaluation
 
@@ -20,7 +19,7 @@ def add_controls(models: Mapping[str, dict[str, Any]], controls: Sequence[Evalua
         if found["mean"] is None or model["c_index"]["mean"] is None:
             continue
         if control.without:
-            gain = paired_difference(model["c_index"]["per_split"], found["per_split"], overlap_of(study.splits))
+            gain = paired_difference(model["c_index"]["per_split"], found["per_split"], study.overlap)
             model.setdefault("contributions", {})[control.without] = gain | {"without": found["mean"]}
         else:
             shuffles[control.model].append(found["mean"])

@@ -10,7 +10,6 @@ import pandas as pd
 
 from fusionkit import __version__
 from fusionkit.cohort.cohort import Cohort
-from fusionkit.evaluation.splits import overlap_of
 from fusionkit.evaluation.verdict import judge
 from fusionkit.results.folder import RunFolder
 from fusionkit.results.scoring import PREDICTION_COLUMNS, SELECTED_COLUMNS, Evaluation
@@ -60,7 +59,7 @@ def study_notices(study: Study) -> list[str]:
 def build_summary(study: Study, evaluations: Sequence[Evaluation], key: str) -> dict[str, Any]:
     models = {evaluation.model: evaluation.summary() for evaluation in evaluations}
     c_indices: Mapping[str, Any] = {name: model["c_index"] for name, model in models.items() if "c_index" in model}
-    for name, verdict in judge(c_indices, BASELINE, overlap_of(study.splits)).items():
+    for name, verdict in judge(c_indices, BASELINE, study.overlap).items():
         models[name]["verdict"] = verdict
     event = study.cohort.outcomes.event
     splits = [

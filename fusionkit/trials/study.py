@@ -11,9 +11,10 @@ from fusionkit.cohort.cohort import Cohort
 from fusionkit.cohort.loading import Data, load_cohort
 from fusionkit.cohort.spec import CLINICAL
 from fusionkit.errors import InputError, Problems
-from fusionkit.evaluation.splits import Folds, Split, given_splits, random_splits
+from fusionkit.evaluation.splits import Folds, Split, given_splits, overlap_of, random_splits
+from fusionkit.evaluation.verdict import Overlap
 from fusionkit.graph.compiler import compile_plan
-from fusionkit.graph.plan import Plan, source_wire
+from fusionkit.graph.plan import Plan
 from fusionkit.graph.wires import Layout
 from fusionkit.plugin.registry import Registry
 from fusionkit.plugin.sources import package_digest
@@ -45,6 +46,10 @@ class Study:
     def layout(self) -> Layout:
         return Layout.of(self.cohort)
 
+    @cached_property
+    def overlap(self) -> Overlap:
+        return overlap_of(self.splits)
+
     @property
     def models(self) -> list[str]:
         return [name for name in self.recipes if name not in self.controls]
@@ -61,8 +66,7 @@ class Study:
         if not 0 <= shuffles <= MAX_SHUFFLES:
             raise InputError(f"--shuffled takes a number of shuffles up to {MAX_SHUFFLES:,}, not {shuffles:,}")
         for model in (name for name in self.models if name != BASELINE and self.plan(name).predicts_survival):
-            read = [name for name in self.cohort.blocks if source_wire(name) in self.plan(model).sources]
-            for name in read if contributions else ():
+            for name in self.plan(model).blocks_read(self.cohort.blocks) if contributions else ():
                 self._add(Control(model, without=name))
             for number in range(1, shuffles + 1):
                 self._add(Control(model, shuffle=number))

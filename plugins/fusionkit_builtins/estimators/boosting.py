@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from fusionkit import Block, Estimator, InputError, State, Training
-from fusionkit_builtins.forest.binning import bin_features
+from fusionkit_builtins.forest.binning import bin_features, with_presence
 from fusionkit_builtins.forest.trees import BINS
 from fusionkit_builtins.solvers.boosted_trees import Growth, add_tree, sum_trees
 from fusionkit_builtins.solvers.risk_sets import Fits
@@ -42,7 +42,7 @@ class Boosting(Estimator):
     options: Options
 
     def fit(self, blocks: Mapping[str, Block], training: Training) -> State:
-        options, values = self.options, _table(blocks)
+        options, values = self.options, np.hstack(with_presence(blocks))
         fits = Fits.of(blocks, training, options.folds if options.patience else 0)
         bins, edges = np.empty(values.shape[::-1], np.uint8), np.empty((values.shape[1], BINS - 1), np.float32)
         bin_features(values, fits.order, bins, edges)
@@ -65,7 +65,7 @@ class Boosting(Estimator):
         return {"trees": dict(zip(_PARTS, (features, thresholds, leaves), strict=True)), "held_out_risk": held_out}
 
     def predict(self, blocks: Mapping[str, Block], state: State) -> np.ndarray:
-        values, (features, thresholds, leaves) = _table(blocks), map(state["trees"].get, _PARTS)
+        values, (features, thresholds, leaves) = np.hstack(with_presence(blocks)), map(state["trees"].get, _PARTS)
         # The compiled walk checks no index, and a saved model may be damaged.
         shaped = thresholds.shape == features.shape and leaves.shape == (len(features), features.shape[1] + 1)
         if not shaped or features.min() < 0 or features.max() >= values.shape[1]:
@@ -80,7 +80,3 @@ class Boosting(Estimator):
         for _ in range(self.options.trees):
             drawn = [start + random.choice(width, size, replace=False) for start, width, size in inputs]
             yield np.sort(np.concatenate(drawn)), random.random(len(training)) < self.options.patient_share
-
-
-def _table(blocks: Mapping[str, Block]) -> np.ndarray:
-    return np.column_stack([part for block in blocks.values() for part in (block.values, block.present)])

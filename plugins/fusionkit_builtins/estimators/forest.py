@@ -5,6 +5,7 @@ from pydantic import Field, PositiveFloat
 
 from fusionkit import Block, Estimator, State, Training
 from fusionkit.survival import harrell_c
+from fusionkit_builtins.forest.binning import with_presence
 from fusionkit_builtins.forest.forest import Binned, Forest, ForestOptions, forest_risk
 
 
@@ -23,11 +24,11 @@ class SurvivalForest(Estimator):
     options: Options
 
     def fit(self, blocks: Mapping[str, Block], training: Training) -> State:
-        forest = self._grow(Binned(_tables(blocks), training), blocks, training)
+        forest = self._grow(Binned(with_presence(blocks), training), blocks, training)
         return {"trees": forest.state(), "held_out_risk": forest.out_of_bag_risk()}
 
     def predict(self, blocks: Mapping[str, Block], state: State) -> np.ndarray:
-        return forest_risk(np.hstack(_tables(blocks)), state["trees"])
+        return forest_risk(np.hstack(with_presence(blocks)), state["trees"])
 
     def _grow(self, data: Binned, blocks: Mapping[str, Block], training: Training) -> Forest:
         return data.grow(self.options, training.seed)
@@ -63,7 +64,3 @@ class BlockForest(SurvivalForest):
         weights = max(draws, key=concordance) if len(draws) > 1 and comparable else draws[0]
         training.note(weights=dict(zip(blocks, (weights / weights.max()).round(3).tolist(), strict=True)))
         return data.grow(self.options, training.seed + 1, weights)
-
-
-def _tables(blocks: Mapping[str, Block]) -> list[np.ndarray]:
-    return [np.column_stack([block.values, block.present]) for block in blocks.values()]

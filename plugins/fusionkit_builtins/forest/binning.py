@@ -1,12 +1,20 @@
 """Features as bytes: each is cut at up to 15 of its quantiles."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numba import njit
 
+from fusionkit import Block
 from fusionkit_builtins.columns import column_chunks, row_quantiles
 from fusionkit_builtins.forest.trees import BINS
 
 _SHARES = np.arange(BINS) / BINS
+
+
+def with_presence(blocks: Mapping[str, Block]) -> list[np.ndarray]:
+    """Each block's table with a last column that says who has it, so that trees can treat absence apart."""
+    return [np.column_stack([block.values, block.present]) for block in blocks.values()]
 
 
 def bin_features(values: np.ndarray, order: np.ndarray, bins: np.ndarray, edges: np.ndarray) -> None:
